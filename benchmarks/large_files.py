@@ -79,14 +79,7 @@ if sys.argv[-1] == "--spark":
         run(f"Spark {option}", "-c", SPARK, parquet, option)
 else:
     run("Parquet, no year effects", *fit, parquet, "--no-year-effects")
-    run("CSV, with scores", *fit, folder / "papers.csv", "--scores", folder / "scores.parquet")
-    for threads in (2, 16):
-        run(
-            f"Parquet, years and fields, {threads} threads",
-            *fit,
-            parquet,
-            "--paper-covariate",
-            "field",
-            "--threads",
-            threads,
-        )
+    scores, fields = ("--scores", folder / "scores.parquet"), ("--paper-covariate", "field")
+    run("CSV, with scores", *fit, folder / "papers.csv", *scores)
+    run("Parquet, years and fields, 2 threads", *fit, parquet, *fields, "--threads", 2)
+    run("The same, 16 threads, with scores", *fit, parquet, *fields, "--threads", 16, *scores)
