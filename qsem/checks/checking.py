@@ -211,9 +211,8 @@ def _sensitivity(data: Reading, names: list[str]) -> pd.DataFrame:
 def _notes(layout: Layout, first: int | None) -> tuple[str, ...]:
     notes = [
         f"A reference range holds 95% of {N_SIMULATIONS} data sets simulated from the fit, so about "
-        "one "
-        "check in twenty lies outside by chance, and p cannot be below .01. With many papers even a "
-        "slight departure does: judge its size.",
+        "one check in twenty lies outside by chance, and p cannot be below .01. With many papers "
+        "even a slight departure does: judge its size.",
         f"The back-test predicts the mean of the later papers from the first {first}. Rescaled "
         "means after the best straight line in hindsight, which puts all predictors on one scale."
         * bool(first),

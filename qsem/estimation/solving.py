@@ -71,8 +71,8 @@ def _solve(
         if problem.family != "lognormal":
             raise ConvergenceError(
                 f"The fit with family={problem.family!r} did not converge, so there are no results. "
-                "Too "
-                "few papers may be cited, in all or in some combination of categories: merge those."
+                "Too few papers may be cited, in all or in some combination of categories: merge "
+                "those."
             ) from error
         raise ConvergenceError(
             "semopy did not converge: it stopped where the likelihood has no maximum, so there are "

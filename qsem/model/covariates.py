@@ -92,9 +92,8 @@ def person_column(careers: Careers, name: str, role: str = "covariate") -> pd.Se
         person: Any = seen.map(len).idxmax()
         raise ModelError(
             f"{role.capitalize()} {quote(name)} must have one value a researcher, but "
-            f"{quote(person)} has "
-            f"{listing(sorted(seen[person]), 3)}. If it describes papers, give it as "
-            "paper_covariates= (--paper-covariate)."
+            f"{quote(person)} has {listing(sorted(seen[person]), 3)}. If it describes papers, give "
+            "it as paper_covariates= (--paper-covariate)."
         )
     values = values.set_axis(people).rename(name)
     if name not in careers.researchers:

@@ -34,9 +34,8 @@ def check_counts(careers: Careers, family: str) -> None:
         row = int(wrong.argmax())
         raise DataError(
             f"family={family!r} needs whole counts up to {LARGEST_COUNT:,}, not fractional ones, but a "
-            "paper of "
-            f"{quote(careers.papers['researcher'].iloc[row])} has {counts[row]:.10g}. Use the raw "
-            "counts, or family='lognormal'."
+            f"paper of {quote(careers.papers['researcher'].iloc[row])} has {counts[row]:.10g}. Use "
+            "the raw counts, or family='lognormal'."
         )
 
 
@@ -78,6 +77,5 @@ def check_cited(cells: Ints, names: list[str], counts: Floats, where: str, famil
     if (uncited := (papers > 0) & (cited == 0)).any() and cited.any():
         raise ModelError(
             f"No paper of {quote(names[uncited.argmax()])} is cited{where}, so under family={family!r} "
-            "its "
-            "effect would be minus infinity. Merge that category with another."
+            "its effect would be minus infinity. Merge that category with another."
         )

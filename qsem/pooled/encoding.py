@@ -103,8 +103,7 @@ def _distinct(papers: Parts, alias: str, column: str) -> pd.DataFrame:
         if pd.concat(parts)[alias].nunique(dropna=False) > _MOST_SPELLINGS:
             raise ModelError(
                 f"{quote(column)} has more than {_MOST_SPELLINGS:,} different values, past the limit "
-                "of "
-                f"{MOST_EFFECTS:,} effects. Merge them into fewer categories."
+                f"of {MOST_EFFECTS:,} effects. Merge them into fewer categories."
             )
     found = (
         pd.concat(parts).astype({"rows": float, "known": float}).rename(columns={alias: "value"})

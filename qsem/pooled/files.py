@@ -185,6 +185,6 @@ def opened(paths: Sequence[Path], options: ColumnOptions, threads: int | None) -
             cause = " ".join(str(error).split("Possible")[0].split())[:400]
             raise DataError(
                 f"DuckDB could not work through {paths[0]}: {cause} It takes plain UTF-8 CSV or "
-                "Parquet, "
-                "and needs space in the temporary folder. For other files, add --in-memory."
+                "Parquet, and needs space in the temporary folder. For other files, add "
+                "--in-memory."
             ) from error

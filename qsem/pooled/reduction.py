@@ -67,9 +67,8 @@ class Reduction:
         if self._size - 3 > MOST_EFFECTS or len(self.incomplete) > MOST_WITH_GAPS:
             raise ModelError(
                 f"The covariates and years make {self._size - 3:,} effects, and {len(self.incomplete)} "
-                "numeric "
-                f"person covariates have gaps. The limits are {MOST_EFFECTS:,} and {MOST_WITH_GAPS}. "
-                "Use fewer."
+                f"numeric person covariates have gaps. The limits are {MOST_EFFECTS:,} and "
+                f"{MOST_WITH_GAPS}. Use fewer."
             )
 
     def _columns_of(self, own: Encoded) -> Ints:
@@ -136,9 +135,8 @@ class Reduction:
         if len(sums) * self._size**2 > MOST_CELLS:
             raise ModelError(
                 f"{len(sums):,} patterns of career length and gaps, each with {self._size:,} columns, "
-                "would "
-                f"not fit in memory: patterns times columns squared is limited to {MOST_CELLS:,}. "
-                "Merge categories."
+                "would not fit in memory: patterns times columns squared is limited to "
+                f"{MOST_CELLS:,}. Merge categories."
             )
 
     def _entries(self, papers: Frame) -> Frame:

@@ -70,9 +70,8 @@ def owned(
         if by_id and len(further := sorted(set(rows["author"]) - {author})):
             notes.append(
                 f"{file}: besides {author}, the ids {listing(further, 5)} are taken to be "
-                f"{quote(name)} "
-                f"too, for {counted(own['paper'][alike].nunique(), 'paper')}. Remove those of a "
-                "namesake."
+                f"{quote(name)} too, for {counted(own['paper'][alike].nunique(), 'paper')}. Remove "
+                "those of a namesake."
             )
         if len(
             lacking := records["title"].where(records["title"] != "", records["paper"])[
