@@ -59,15 +59,14 @@ def streamed(given: dict[str, Any]) -> Iterator["Files | None"]:
         for path in paths
     ]
     obstacle = _obstacle(paths, kinds)
-    readable = not obstacle
     blocking = [name for name in _NEED_MEMORY if given[name] not in (None, (), {})]
     blocking += [name for name, usual in _USUAL.items() if given[name] not in usual]
     needs = ", ".join(f"--{name.replace('_', '-')}" for name in blocking)
-    if given["stream"] and (blocking or not readable):
+    if given["stream"] and (blocking or obstacle):
         raise click.UsageError(f"--stream cannot go with {needs}." if blocking else obstacle)
     size = (
         sum(path.stat().st_size / _LARGE[kind] for path, kind in zip(paths, kinds, strict=True))
-        if readable
+        if not obstacle
         else 0
     )
     if blocking and size > _MOST_LOADED and given["stream"] is None:

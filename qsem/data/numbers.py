@@ -12,6 +12,7 @@ from qsem.arrays import Flags, Floats
 # How R, Stata, SQL and spreadsheets write an empty value.
 GAP_MARKS = ("", "na", "n/a", "#n/a", "nan", "null", "<na>", ".")
 FIRST_YEAR, LAST_YEAR = 1400, 2200
+MOSTLY_NUMBERS = 0.8  # above this share of numbers, the rest of a column are typing errors
 
 _GROUPED = r"[+-]?[1-9][0-9]{{0,2}}(?:[{groups}][0-9]{{3}})+(?:[{mark}][0-9]*)?"
 _PLAIN = r"[+-]?(?:[0-9]+[{mark}]?[0-9]*|[{mark}][0-9]+)(?:e[+-]?[0-9]+)?"

@@ -46,8 +46,14 @@ def with_errors(
     problem: Problem, solution: Solution, errors: Errors
 ) -> tuple[Solution, frozenset[int], tuple[str, ...]]:
     """Also the rows that can have no such errors, and notes."""
-    solution, notes = _resampled(solution, errors)
-    thin = frozenset() if errors.kind == "observed" else _thin_effects(problem)
+    if errors.kind == "observed":
+        return solution, frozenset(), ()
+    notes: tuple[str, ...] = ()
+    if errors.kind == "robust":
+        solution = with_robust_errors(solution, gradients(solution))
+    else:
+        solution, notes = _resampled(solution, errors)
+    thin = _thin_effects(problem)
     if names := dict.fromkeys(
         shown(problem.table.rows[place].rhs, problem.labels) for place in sorted(thin)
     ):
@@ -76,10 +82,6 @@ def _thin_effects(problem: Problem) -> frozenset[int]:
 
 
 def _resampled(solution: Solution, errors: Errors) -> tuple[Solution, tuple[str, ...]]:
-    if errors.kind != "bootstrap":
-        return with_robust_errors(
-            solution, gradients(solution)
-        ) if errors.kind == "robust" else solution, ()
     from tqdm import trange
 
     wanted, seed = errors.resamples or 1000, errors.seed or 0

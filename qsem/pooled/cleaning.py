@@ -18,7 +18,7 @@ from qsem.errors import DataError, quote
 from qsem.model.covariates import both_kinds
 from qsem.pooled.parts import Frame
 from qsem.pooled.people import SPAN
-from qsem.pooled.values import Values
+from qsem.pooled.values import Values, values_by_name
 
 AGE = "academic_age"
 
@@ -57,16 +57,15 @@ def cleaned(
 ) -> tuple[Frame, Source]:
     """`names` are those of the frame's c0, c1, ...; `wanted` are the person and paper covariates."""
     roles, logarithms = roles_of(names, name, options)
-    values = {own: Values(frame, f"c{place}", own) for place, own in enumerate(names)}
+    values = values_by_name(frame, names)
     outcome = values[roles["impact" if logarithms else "citations"]]
     number, bad = outcome.numbers(booleans=False)
     wrong = number.abs() > LARGEST_LOGARITHM if logarithms else number < 0
+    usable = nw.when(~wrong).then(number)
     blanks = (nw.col(own.key).is_null() for own in values.values())
     selected = {
         "id": values[roles["researcher"]].ids(),
-        "y": nw.when(~wrong).then(number)
-        if logarithms
-        else (nw.when(~wrong).then(number) + 1).log(),
+        "y": usable if logarithms else (usable + 1).log(),
         "bad_y": nw.when(wrong).then(outcome.text).otherwise(bad),
         "is_empty": nw.lit(False) if is_typed else nw.all_horizontal(blanks, ignore_nulls=True),
     }
@@ -88,33 +87,32 @@ def cleaned(
         for column in kind:
             alias = f"x{len(covariates)}"
             if column not in own_names:
-                covariates.append(
-                    Covariate(
-                        column, alias if of_papers else SPAN, of_papers, False, is_derived=True
-                    )
-                )
+                alias = alias if of_papers else SPAN
+                covariates.append(Covariate(column, alias, of_papers, False, is_derived=True))
             elif column == "year":
                 selected[alias] = selected["year"]
                 covariates.append(Covariate(column, alias, of_papers, False))
             else:
-                own, is_code = (
-                    values[own_names[column]],
-                    columns.key(column) in map(columns.key, options.categories),
-                )
-                order = () if is_code else own.declared_order(is_typed)
-                covariates.append(
-                    Covariate(column, alias, of_papers, order is not None or own.is_text, order)
-                )
-                if covariates[-1].is_text:
+                own = values[own_names[column]]
+                is_text, order = _kind_of(column, own, options, is_typed)
+                covariates.append(Covariate(column, alias, of_papers, is_text, order))
+                if is_text:
                     selected[alias] = own.text
                 else:
-                    (selected[alias], selected[f"bad_{alias}"]), checked[alias] = (
-                        own.numbers(booleans=True),
-                        own.name,
-                    )
+                    selected[alias], selected[f"bad_{alias}"] = own.numbers(booleans=True)
+                    checked[alias] = own.name
     return frame.select(**selected), Source(
         name, careers, tuple(covariates), checked, logarithms, options.impact is not None
     )
+
+
+def _kind_of(
+    column: str, values: Values, options: ColumnOptions, is_typed: bool
+) -> tuple[bool, tuple[str, ...] | None]:
+    """Whether a covariate holds categories, and their declared order."""
+    is_code = columns.key(column) in map(columns.key, options.categories)
+    order = () if is_code else values.declared_order(is_typed)
+    return order is not None or values.is_text, order
 
 
 def is_long(names: list[str], options: ColumnOptions) -> bool:

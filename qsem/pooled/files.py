@@ -27,7 +27,7 @@ from qsem.pooled.fitting import fit_parts
 from qsem.pooled.parts import Frame, Parts
 from qsem.pooled.result import PooledFit
 from qsem.pooled.scanning import header_of, scanned
-from qsem.pooled.values import SPACES, Values
+from qsem.pooled.values import SPACES, Values, values_by_name
 
 MEMORY_LIMIT = "900MB"
 BUCKET_PAPERS = 3_000_000
@@ -66,29 +66,21 @@ class Files:
     def fit(
         self, wanted: tuple[Sequence[str], Sequence[str]], year_effects: YearOption
     ) -> PooledFit:
-        first, rows = (
-            self._headers[0],
-            nw.from_native(scanned(self._database, self._paths, self._headers)),
-        )
+        first = self._headers[0]
+        rows = nw.from_native(scanned(self._database, self._paths, self._headers))
         papers, source = cleaned(
             rows, list(first.names), self._name, self._options, wanted, is_typed=not first.separator
         )
         if {header.separator for header in self._headers} - {"", ","}:
+            values = values_by_name(rows, first.names)
             for alias, column in source.checked.items():
                 if alias != "year" and not (alias == "y" and source.logarithms):
-                    self._check_points(Values(rows, f"c{first.names.index(column)}", column))
-        if first.separator:
-            size = sum(
-                path.stat().st_size // _BYTES_A_ROW.get(path.suffix.lower(), _BYTES_A_ROW[""])
-                for path in self._paths
-            )
-        else:
-            size = rows.to_native().aggregate("count(*)").fetchall()[0][0]
+                    self._check_points(values[column])
         above = sum(header.row for header in self._headers)
         source.careers.notes.extend(
             [f"{self._name}: skipped {counted(above, 'row')} above the header."] * (above > 0)
         )
-        buckets = self._buckets(papers, size // BUCKET_PAPERS + 1)
+        buckets = self._buckets(papers, self._most_rows(rows) // BUCKET_PAPERS + 1)
         with tqdm(desc="Summing", unit=" queries", leave=False) as progress:
             return fit_parts(Parts(buckets, progress.update), source, year_effects)
 
@@ -130,16 +122,23 @@ class Files:
 
     def _check_points(self, values: Values) -> None:
         """Between semicolons or tabs, 1.234 could be written for 1234."""
-        sample, column = (
-            values.sample(nw.col("value").str.contains(r"^[0-9]+\.[0-9]+$")),
-            values.name,
-        )
+        sample = values.sample(nw.col("value").str.contains(r"^[0-9]+\.[0-9]+$"))
         try:
             parse_numbers(sample, point_is_decimal=False)
         except BadValueError as bad:
             raise DataError(
-                f"{self._name}, column {quote(column)}: {quote(sample[bad.position])} {bad.problem}"
+                f"{self._name}, column {quote(values.name)}: "
+                f"{quote(sample[bad.position])} {bad.problem}"
             ) from None
+
+    def _most_rows(self, rows: Frame) -> int:
+        """Parquet states them; counting those of text would take a pass over it."""
+        if not self._headers[0].separator:
+            return rows.to_native().aggregate("count(*)").fetchall()[0][0]
+        return sum(
+            path.stat().st_size // _BYTES_A_ROW.get(path.suffix.lower(), _BYTES_A_ROW[""])
+            for path in self._paths
+        )
 
     def _buckets(self, papers: Frame, number: int) -> list[Frame]:
         folder, rows = (

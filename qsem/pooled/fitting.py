@@ -32,10 +32,8 @@ def fit_frame(
     data: Any, covariates: Sequence[str], paper_covariates: Sequence[str], year_effects: YearOption
 ) -> PooledFit:
     try:
-        wanted, is_eager = (
-            (covariates, paper_covariates),
-            isinstance(nw.from_native(data), nw.DataFrame),
-        )
+        wanted = covariates, paper_covariates
+        is_eager = isinstance(nw.from_native(data), nw.DataFrame)
         papers, source = cleaned(
             *by_position(data), "the frame", ColumnOptions(), wanted, is_typed=True
         )

@@ -120,10 +120,8 @@ def _checked_ids(papers: Parts, source: Source) -> bool:
     if kind != nw.String:
         return False
     one = nw.col("one")
-    is_list, is_total = (
-        one.str.contains("[;|]"),
-        (nw.col("n") == 1) & nw.col("key").str.contains(ID_OF_TOTALS),
-    )
+    is_list = one.str.contains("[;|]")
+    is_total = (nw.col("n") == 1) & nw.col("key").str.contains(ID_OF_TOTALS)
     is_doubtful = (one != nw.col("other")) | one.str.contains(DOUBTFUL_ID) | is_total
 
     def alike(frame: Frame) -> Frame:

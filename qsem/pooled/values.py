@@ -4,6 +4,7 @@ Engines disagree on NaN, on casts that fail and on the logarithm of a negative n
 becomes null before anything is computed from it, and is kept as text to be reported.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,7 +14,7 @@ import pandas as pd
 
 from qsem.data.engines import to_pandas
 from qsem.data.labels import FORMULA_START
-from qsem.data.numbers import GAP_MARKS, looks_numeric
+from qsem.data.numbers import GAP_MARKS, MOSTLY_NUMBERS, looks_numeric
 from qsem.errors import DataError, quote
 from qsem.pooled.parts import Frame
 
@@ -116,17 +117,19 @@ class Values:
             return tuple(map(str, self._kind.categories))
         if self._kind != nw.String or self._known.empty or not looks_numeric(self._known).all():
             return () if self._kind == nw.Categorical else None
-        if self._known.str.match(r"0\d").any():
-            return ()
-        return (
-            ()
-            if is_typed and self.sample(~nw.col("value").str.contains("^[0-9]*$")).empty
-            else None
+        is_code = self._known.str.match(r"0\d").any() or (
+            is_typed and self.sample(~nw.col("value").str.contains("^[0-9]*$")).empty
         )
+        return () if is_code else None
 
     @property
     def is_text(self) -> bool:
         """A typing error must not turn numbers into categories."""
-        return self._kind == nw.String and not looks_numeric(self._known).sum() > 0.8 * len(
-            self._known
-        )
+        if self._kind != nw.String:
+            return False
+        return bool(looks_numeric(self._known).sum() <= MOSTLY_NUMBERS * len(self._known))
+
+
+def values_by_name(frame: Frame, names: Sequence[str]) -> dict[str, Values]:
+    """`names` are those of the frame's c0, c1, ..."""
+    return {name: Values(frame, f"c{place}", name) for place, name in enumerate(names)}
