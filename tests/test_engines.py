@@ -73,10 +73,10 @@ def assert_same(pooled, fit):
         pd.testing.assert_frame_equal(
             getattr(pooled, name), getattr(fit, name), atol=1e-7, rtol=1e-5
         )
-    assert (pooled.papers_needed(), repr(pooled.table())) == (
-        fit.papers_needed(),
-        repr(fit.table()),
-    ) or "paper" in fit.model.careers.papers
+    assert pooled.papers_needed() == fit.papers_needed()
+    # Only a fit in memory looks for shared papers.
+    table = repr(fit.table()).replace(" (a shared paper counted for each\n  author)", "")
+    assert repr(pooled.table()) == table
     assert pooled.model.notes == fit.model.notes
     scores = to_pandas(nw.from_native(pooled.scores()).lazy()).set_index("researcher").sort_index()
     pd.testing.assert_frame_equal(
@@ -210,6 +210,13 @@ def test_bad_input(engine, papers, message):
     for data in (change(papers), engine(change(papers))):
         with pytest.raises(qsem.QsemError, match=message):
             qsem.fit(data, year_effects=False, **options)
+
+
+def test_an_error_names_only_a_real_researcher(engine, papers):
+    papers = papers.assign(team=papers["team"].astype(str).mask(papers.index % 3 == 0, "many"))
+    for data, whose in ((papers, "for researcher 'sim001' "), (engine(papers), "")):
+        with pytest.raises(qsem.ModelError, match=f"holds numbers, but {whose}the value 'many'"):
+            qsem.fit(data, paper_covariates="team", year_effects=False)
 
 
 def test_what_needs_memory_says_so(papers):

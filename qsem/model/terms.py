@@ -9,6 +9,7 @@ from pandas.api import types
 from qsem.arrays import Flags, Floats, Ints
 from qsem.data.numbers import (
     GAP_MARKS,
+    MOSTLY_NUMBERS,
     BadValueError,
     is_number_column,
     looks_numeric,
@@ -119,18 +120,22 @@ def _mostly_numbers(column: pd.Series) -> bool:
     counts = column.dropna().astype(str).value_counts()
     counts = counts[~counts.index.str.strip().str.lower().isin(GAP_MARKS)]
     numeric = looks_numeric(counts.index.to_series())
-    return bool(counts[numeric].sum() > 0.8 * counts.sum() or numeric.sum() > 0.8 * len(counts))
+    return bool(
+        counts[numeric].sum() > MOSTLY_NUMBERS * counts.sum()
+        or numeric.sum() > MOSTLY_NUMBERS * len(counts)
+    )
 
 
 def numbers_of(column: pd.Series) -> Floats:
     try:
         return parse_numbers(column, point_is_decimal=False)
     except BadValueError as bad:
+        # An engine passes only the distinct values, which belong to no one researcher.
+        whose = f"for researcher {quote(column.index[bad.position])} " * bool(column.index.name)
         raise ModelError(
-            f"Covariate {quote(column.name)} holds numbers, but for researcher "
-            f"{quote(column.index[bad.position])} the value {quote(column.iloc[bad.position])} "
-            f"{bad.problem} If the values are categories, say so with "
-            "qsem.read(..., categories=) or --category."
+            f"Covariate {quote(column.name)} holds numbers, but {whose}the value "
+            f"{quote(column.iloc[bad.position])} {bad.problem} If the values are categories, say so "
+            "with qsem.read(..., categories=) or --category."
         ) from None
 
 
