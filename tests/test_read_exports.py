@@ -152,6 +152,128 @@ def test_the_web_of_sciences_ids(tmp_path):
     }
 
 
+WEI, WEN = "0000-0001-0000-0001", "0000-0002-0000-0002"
+
+
+def web_of_science(*rows):
+    """Each row is an author, an ORCID and a ResearcherID; the counts are 1, 2, ..."""
+    names, orcids, ids = zip(*rows, strict=True)
+    numbers = range(1, len(rows) + 1)
+    labelled = (
+        [f"{name}/{id_}" * bool(id_) for name, id_ in zip(names, own, strict=True)]
+        for own in (orcids, ids)
+    )
+    columns = {"PT": "J", "AF": names, "PY": 2010, "TC": numbers, "UT": [f"W{n}" for n in numbers]}
+    return pd.DataFrame(columns | dict(zip(("OI", "RI"), labelled, strict=True)))
+
+
+@pytest.mark.parametrize(
+    ("shared", "orcid"), [("Wang, W.", WEN), ("Wang, W.", ""), ("Wang, Wei", WEN)]
+)
+def test_a_shared_name_does_not_join_two_peoples_ids(shared, orcid):
+    records = web_of_science(
+        ("Wang, Wei", WEI, ""),
+        (shared, WEI, ""),
+        (shared, "", "B-1234-2010"),
+        ("Wang, Wen", orcid, "B-1234-2010"),
+    )
+    careers = qsem.read(records, select=[WEI, "B-1234-2010"])
+    assert citations(careers) == {WEI: [1, 2], "B-1234-2010": [3, 4]}
+
+
+def test_a_namesake_with_another_orcid_is_not_counted(tmp_path):
+    records = web_of_science(*[("Wang, Wei X.", WEI, "")] * 2, ("Wang, Wei", WEN, ""))
+    assert citations(qsem.read(records, select={"Wang, Wei": WEI})) == {"Wang, Wei": [1, 2]}
+    records.to_csv(tmp_path / "Wang.csv", index=False)
+    assert citations(qsem.read(tmp_path)) == {"Wang": [1, 2]}
+
+
+def test_similar_names_in_a_persons_file(tmp_path):
+    names = ["Example, Ab C."] * 2 + ["Example, A.", "Example, Ab D."]
+    web_of_science(*((name, "", "") for name in names)).to_csv(tmp_path / "a.csv", index=False)
+    careers = qsem.read(tmp_path, person_data=pd.DataFrame({"name": ["a"], "field": ["x"]}))
+    notes = " ".join(careers.notes)
+    assert citations(careers) == {"a": [1, 2, 3]} and "1 paper of 'Example, A.'" in notes
+    assert "'a: Example, Ab C.'" in notes
+    assert careers.researchers.loc["a", ["name", "field"]].tolist() == ["Example, Ab C.", "x"]
+
+
+@pytest.mark.parametrize("senior", [B, ("Example, Zed", "Example Z.", 5)])
+def test_a_file_is_not_given_to_a_coauthor(tmp_path, senior):
+    second_profile = (A[0], A[1], 9)
+    records = records_of([A, senior], [A, senior], [second_profile, senior], [second_profile])
+    export_files.scopus(records, tmp_path / "Ab Example.csv")
+    assert citations(qsem.read(tmp_path)) == {"Ab Example": [1, 2, 3, 4]}
+
+
+def test_a_file_named_after_someone_on_few_of_its_papers(tmp_path):
+    export_files.scopus(records_of([B], [B], [A, B]), tmp_path / "Example.csv")
+    with pytest.raises(qsem.DataError, match="seems named after 'Example, Ab'"):
+        qsem.read(tmp_path)
+
+
+def test_papers_that_only_a_colleagues_file_holds(tmp_path):
+    export_files.scopus(records_of([A], [A]), tmp_path / "Example.csv")
+    export_files.scopus(records_of([B], [B], [A, B], start=3), tmp_path / "Sample.csv")
+    careers = qsem.read(tmp_path)
+    assert citations(careers) == {"Example": [1, 2], "Sample": [3, 4, 5]}
+    assert "Example.csv lacks 1 paper" in careers.notes[-1]
+
+
+def test_ids_that_do_not_fit_their_person(scopus):
+    with pytest.raises(qsem.DataError, match="is that of 'Other, Ef'"):
+        qsem.read(scopus, select={"Example, Ab": 7000003})
+    careers = qsem.read(scopus, select={"Example, Ab": [7000001, 7999999], "New, Ef": 7000003})
+    notes = " ".join(careers.notes)
+    assert "select=: '7999999'" in notes and "New, Ef: 7000003 is Other, Ef" in notes
+
+
+def perish(path, cites, **columns):
+    path.parent.mkdir(exist_ok=True)
+    rows = {"Cites": cites, "Authors": "A Example", "Title": [f"No. {n}" for n in cites]}
+    pd.DataFrame(rows | {"Year": 2015} | columns).to_csv(path, index=False)
+    return path
+
+
+@pytest.mark.parametrize("doi", ["NA", "null", "10.1000/book"])
+def test_a_doi_that_is_no_papers_own(tmp_path, doi):
+    perish(tmp_path / "a.csv", [1, 2], DOI=doi)
+    perish(tmp_path / "b.csv", [300, 400], DOI=doi)
+    assert citations(qsem.read(tmp_path)) == {"a": [1, 2], "b": [300, 400]}
+
+
+def test_one_doi_with_a_title_cut_short(tmp_path):
+    titles = ["On luck: a study", "On luck \u2026"]
+    perish(tmp_path / "a.csv", [5, 4], DOI="10.1000/x", Title=titles)
+    assert citations(qsem.read(tmp_path)) == {"a": [5]}
+
+
+def test_one_title_by_different_coauthors(tmp_path):
+    for name, cites in (("Sample", 900), ("Other", 1)):
+        perish(tmp_path / f"{name}.csv", [cites], Title="Preface", Authors=f"A Example, C {name}")
+    assert citations(qsem.read(tmp_path)) == {"Other": [1], "Sample": [900]}
+
+
+def test_two_peoples_files_of_one_name(tmp_path):
+    folders = [tmp_path / "x", tmp_path / "y"]
+    perish(folders[0] / "Example.csv", [1, 2, 3])
+    perish(folders[1] / "Example.csv", [1, 2, 3, 4])
+    assert citations(qsem.read(folders)) == {"Example": [1, 2, 3, 4]}
+    perish(folders[1] / "Example.csv", [3, 4, 5])
+    with pytest.raises(qsem.DataError, match="one name, but different papers"):
+        qsem.read(folders)
+    for folder in folders:
+        (folder / "Example.csv").write_text("year,citations\n2010,1\n")
+    with pytest.raises(qsem.DataError, match="one name and no column"):
+        qsem.read(folders)
+
+
+def test_titles_that_mark_what_is_left_out(tmp_path):
+    titles = ["Kept", "[Retracted] A", "B (Retracted article. See vol. 3)", "Errata: C"]
+    careers = qsem.read(perish(tmp_path / "a.csv", [1, 2, 3, 4], Title=titles))
+    assert citations(careers) == {"a": [1]} and "'Errata: C'" in careers.notes[1]
+
+
 def test_lists_that_confuse_people(scopus):
     for select, message in (
         (

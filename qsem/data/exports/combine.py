@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from qsem.data.exports import ownership, people
+from qsem.data.exports.authors import commonest, identified
 from qsem.data.exports.download import ERRATUM, RETRACTED, Download
 from qsem.data.exports.formats import OPENALEX, PUBLISH_OR_PERISH
 from qsem.data.exports.names import is_id
@@ -41,7 +42,7 @@ def combine(
         ],
         ignore_index=True,
     )
-    authorships = people.identified(authorships.join(records[["paper", "file"]], on="record"))
+    authorships = identified(authorships.join(records[["paper", "file"]], on="record"))
     names = [own.table.name for own in downloads]
     source = names[0] if len(names) == 1 else f"Each of these {len(names)} exports"
 
@@ -51,12 +52,13 @@ def combine(
     if not by_author:
         links = pd.DataFrame({"researcher": _owners(downloads, persons), "paper": records["paper"]})
         if downloads[0].owners is None and database == PUBLISH_OR_PERISH:
-            ownership.check_not_copies(records, names, persons)
+            ownership.check_one_person_a_name(records, names, persons)
         elif downloads[0].owners is None:
             cut = (records["n_authors"] == _LONGEST_OPENALEX_LIST) & (database == OPENALEX)
             unseen = cut | ~records.index.isin(authorships["record"][authorships["author"] != ""])
-            theirs, said = ownership.owned(records, authorships, names, persons, unseen)
+            theirs, named, said = ownership.owned(records, authorships, names, persons, unseen)
             links, notes = links[theirs], notes + said
+            links["name"] = links["researcher"].map(named).fillna("")
     elif select is None:
         raise people.no_selection(authorships, source)
     else:
@@ -92,7 +94,8 @@ def combine(
     frame = rows[["researcher", "citations"]].assign(impact=np.log1p(rows["citations"]))
     frame = pd.concat([frame, rows[["year", "paper"]], rows[kept].replace("", np.nan)], axis=1)
     frame = frame.drop(columns=["year"] * bool(frame["year"].isna().all())).reset_index(drop=True)
-    table = replace(downloads[0].table, frame=frame, notes=tuple(notes), format=database)
+    name = names[0] + f" and {len(names) - 1:,} more" * (len(names) > 1)
+    table = replace(downloads[0].table, frame=frame, name=name, notes=tuple(notes), format=database)
     return Records(table, window=None, database=database), not by_author
 
 
@@ -126,14 +129,24 @@ def _one_database(downloads: Sequence[Download]) -> str:
 def _paper_ids(records: pd.DataFrame, database: str) -> pd.Series:
     """A record without the database's id takes that of one with its DOI, or its wording."""
     ids = records["paper"].replace("", None)
-    for column in ("doi", "wording"):
-        values = records[column].replace("", None)
+    for values in (_dois_by_title(records).replace("", None), records["wording"].replace("", None)):
         ids = ids.fillna(
             ids.dropna().sort_values().groupby(values).first().reindex(values).set_axis(ids.index)
         )
         ids = ids.fillna(values)
     unnamed = records["file"].astype(str) + "." + records.index.astype(str)
     return ids.fillna(f"{database} record " + unnamed).astype(str)
+
+
+def _dois_by_title(records: pd.DataFrame) -> pd.Series:
+    """Chapters may share their book's DOI. A title that is cut short stands for the whole one."""
+    dois = records["doi"].copy()
+    shared = (dois != "") & (records.groupby("doi")["title_key"].transform("nunique") > 1)
+    for _, titles in records["title_key"][shared].groupby(dois[shared]):
+        whole = titles.map({one: max(titles[titles.str.startswith(one)]) for one in set(titles)})
+        if whole.nunique() > 1:
+            dois[titles.index] += " " + whole
+    return dois
 
 
 def _owners(downloads: Sequence[Download], persons: Sequence[str]) -> list[str]:
@@ -170,7 +183,7 @@ def _by_author(
     else:
         persons, notes = people.chosen(authorships, select)
     links = authorships.loc[persons.index, ["paper", "name"]].assign(researcher=persons)
-    names = people.commonest(links["name"], links["researcher"])
+    names = commonest(links["name"], links["researcher"])
     links["name"] = (
         links["researcher"].map(names).fillna("") if names.index.map(is_id).any() else ""
     )
@@ -182,12 +195,17 @@ def _one_record_a_paper(records: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]
     ordered = records.sort_values(["citations", "year", *_KEPT], na_position="first")
     papers = ordered.drop_duplicates("paper", keep="last").set_index("paper")
     papers["left_out"] = records.sort_values("left_out").groupby("paper")["left_out"].last()
-    differing = int((records.groupby("paper")["citations"].nunique() > 1).sum())
+    differing = papers[records.groupby("paper")["citations"].nunique()[papers.index] > 1]
     note = (
-        f"Counts differ between the records of {counted(differing, 'paper')}; the highest was "
-        "taken. For a fair comparison, download everything on one day."
+        f"Counts differ between the records of {counted(len(differing), 'paper')} "
+        f"({listing(_titles(differing), 3)}); the highest was taken. For a fair comparison, "
+        "download everything on one day."
     )
-    return papers, [note] * (differing > 0)
+    return papers, [note] * (len(differing) > 0)
+
+
+def _titles(papers: pd.DataFrame) -> list[str]:
+    return sorted(title or str(paper) for paper, title in papers["title"].items())
 
 
 def _account(
@@ -214,6 +232,6 @@ def _account(
         f"{rows['paper'].nunique():,} kept: {counted(len(rows), 'authorship')} of "
         f"{counted(rows['researcher'].nunique(), 'researcher')}."
     ]
-    if len(dropped := papers.index[papers["left_out"] != ""].sort_values()):
+    if len(dropped := _titles(papers[papers["left_out"] != ""])):
         notes.append(f"Left out as errata or retracted: {listing(dropped, 10)}.")
     return notes

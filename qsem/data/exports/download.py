@@ -20,7 +20,7 @@ from qsem.data.exports.formats import (
 from qsem.data.exports.names import bare_id, is_placeholder, loose_key, may_be_one_name
 from qsem.data.grid import is_blank
 from qsem.data.labels import tidy_text
-from qsem.data.numbers import BadValueError, parse_years
+from qsem.data.numbers import GAP_MARKS, BadValueError, parse_years
 from qsem.data.records import counts_and_impact
 from qsem.data.table import Table
 from qsem.errors import DataError, quote
@@ -33,11 +33,15 @@ _TYPES = {
 # 'Correction to scaling' is a real title, so that word needs a colon or a quotation after it.
 _TITLES = {
     ERRATUM: (
-        r"(?:erratum|corrigendum|notice of retraction)\b|(?:(?:author|publisher) )?"
+        r"(?:erratum|corrigendum|notice of retraction)\b|errata\s*:|(?:(?:author|publisher) )?"
         r"(?:correction|retraction(?: note| notice)?)(?: to| for)?\s*[:\"\u201c\u2018]"
     ),
-    RETRACTED: r"(?:retracted(?: article| chapter)?|withdrawn)\s*:",
+    RETRACTED: (
+        r"(?:retracted(?: article| chapter)?|withdrawn)\s*:|\[retracted\]"
+        r"|.*\(retracted article\b"
+    ),
 }
+_AUTHORS_IN_WORDING = 3  # longer lists are often cut
 AUTHORSHIP = ["record", "id", "name", "short_name", "other_ids"]
 
 
@@ -45,7 +49,7 @@ AUTHORSHIP = ["record", "id", "name", "short_name", "other_ids"]
 class Download:
     table: Table
     database: str
-    # paper, doi, wording, citations, year, left_out, and what is kept beside them
+    # paper, doi, title_key, wording, citations, year, left_out, and what is kept beside them
     papers: pd.DataFrame
     authorships: pd.DataFrame  # AUTHORSHIP; "" for what is not known
     owners: pd.Series | None  # each record's person, if researcher= named a column
@@ -55,7 +59,7 @@ def read_download(table: Table, form: Format, options: ColumnOptions) -> Downloa
     if options.impact is not None or not isinstance(options.citations, str | None):
         raise DataError(
             f"{table.name} is an export of {form.database}, with counts in one column. Leave out "
-            "impact=."
+            "impact=, and give citations= one name."
         )
     table = _realigned(table) if form.database == SCOPUS else table
 
@@ -80,6 +84,7 @@ def read_download(table: Table, form: Format, options: ColumnOptions) -> Downloa
             "subject": _text(table, form.subject),
         }
     )
+    papers["title_key"] = _letters(title)
     papers["wording"] = _wording(papers, authorships)
     unnamed = (papers[["paper", "doi"]] == "").all(axis=1) | papers["n_authors"].isna()
     if (bare := unnamed & (title == "") & np.isnan(years)).any():
@@ -87,41 +92,33 @@ def read_download(table: Table, form: Format, options: ColumnOptions) -> Downloa
             f"{table.where(int(bare.argmax()))} has no title or year, like a row of "
             "totals. Remove it."
         )
-    owners = _text(table, chosen("researcher", ())) if options.researcher else None
+    owners = _text(table, chosen("researcher", ()), gaps=()) if options.researcher else None
     return Download(table, form.database, papers, authorships, owners)
 
 
 def _wording(papers: pd.DataFrame, authorships: pd.DataFrame) -> pd.Series:
     """What tells a paper without an id. Two such records of one file differ if their counts do."""
-    first = (
-        authorships.groupby("record")["name"]
-        .first()
-        .map(loose_key)
-        .reindex(papers.index)
-        .fillna("")
-    )
-    title, journal = (
-        papers[name].str.casefold().str.replace(re.compile(r"\W+"), "", regex=True)
-        for name in ("title", "journal")
-    )
-    wording = (
-        title
-        + " "
-        + papers["year"].fillna(0).astype(int).astype(str)
-        + " "
-        + journal
-        + " "
-        + first.astype(str)
-    )
+    first = authorships.groupby("record").head(_AUTHORS_IN_WORDING)
+    authors = (first["name"].map(loose_key).astype(str) + " ").groupby(first["record"]).sum()
+    parts = [
+        papers["year"].fillna(0).astype(int).astype(str),
+        _letters(papers["journal"]),
+        authors.reindex(papers.index).fillna("").astype(str).str.strip(),
+    ]
+    wording = papers["title_key"].str.cat(pd.concat(parts, axis=1), sep=" ")
     place = papers["citations"].fillna(-1).groupby(wording).rank(method="dense", ascending=False)
     return (wording + " " + place.astype(int).astype(str)).where(papers["title"] != "", "")
+
+
+def _letters(text: pd.Series) -> pd.Series:
+    return text.str.casefold().str.replace(re.compile(r"\W+"), "", regex=True)
 
 
 def _present(table: Table, names: Names) -> list[str]:
     return [found for name in names if (found := columns.lookup(name, table.frame.columns))]
 
 
-def _text(table: Table, names: Names) -> pd.Series:
+def _text(table: Table, names: Names, gaps: Names = GAP_MARKS) -> pd.Series:
     """For each row, the first of these columns that is filled."""
     text = pd.Series("", index=range(len(table.frame)), dtype=str)
     for name in _present(table, names):
@@ -131,7 +128,8 @@ def _text(table: Table, names: Names) -> pd.Series:
             .where(table.frame[name].notna(), "")
             .reset_index(drop=True)
         )
-        text = text.where(text != "", own.str.replace(r'^"(.*)"$', r"\1", regex=True))
+        own = own.str.replace(r'^"(.*)"$', r"\1", regex=True)
+        text = text.where(text != "", own.mask(own.str.lower().isin(gaps), ""))
     return text
 
 

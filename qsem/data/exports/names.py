@@ -9,7 +9,8 @@ _NOBODY = re.compile(
     r"|A9999999999|A5317838346",
     re.IGNORECASE,
 )
-_ID = re.compile(r"\d{6,}|A\d{4,}|(\d{4}-){3}\d{3}[\dX]|[A-Z]{1,3}-\d{4}-\d{4}", re.IGNORECASE)
+ORCID = r"(?:\d{4}-){3}\d{3}[\dX]"
+_ID = re.compile(r"\d{6,}|A\d{4,}|[A-Z]{1,3}-\d{4}-\d{4}|" + ORCID, re.IGNORECASE)
 _INITIALS = re.compile(r"(?:[^\W\d]\.[ -]*)+|[A-Z]{1,3}")
 
 
@@ -52,8 +53,15 @@ def loose_key(name: str) -> str:
 
 
 def may_be_one_name(one: str, other: str) -> bool:
-    """The surnames end alike, and the first given names are equal or one abbreviates the other."""
+    """The surnames end alike, the first given names are equal or one abbreviates the other, and the
+    middle initials do not conflict.
+    """
     if not loose_key(one) or loose_key(one) != loose_key(other):
+        return False
+    fewer, more = sorted(
+        ({word[0] for word in name_key(name).split()[1:-1]} for name in (one, other)), key=len
+    )
+    if not fewer <= more:
         return False
     short, long = sorted((name_key(name).split()[0] for name in (one, other)), key=len)
     return short == long or (long.startswith(short) and len(short) not in (2, 3))
@@ -62,4 +70,12 @@ def may_be_one_name(one: str, other: str) -> bool:
 def mentions(text: str, name: str) -> bool:
     """Whether a label, such as a file's name, has that name's surname among its words."""
     words = name_key(name).split()
-    return bool(words) and words[-1] in re.split(r"[\W_\d]+", name_key(text))
+    return bool(words) and words[-1] in _words(text)
+
+
+def n_shared_words(text: str, name: str) -> int:
+    return len(_words(text) & set(name_key(name).split()))
+
+
+def _words(text: str) -> set[str]:
+    return set(re.split(r"[\W_\d]+", name_key(text)))

@@ -7,7 +7,8 @@ from itertools import combinations, permutations
 import pandas as pd
 
 from qsem.data.exports import people
-from qsem.data.exports.names import loose_key, may_be_one_name, mentions
+from qsem.data.exports.authors import commonest, orcids_of
+from qsem.data.exports.names import bare_id, loose_key, may_be_one_name, mentions, n_shared_words
 from qsem.errors import DataError, counted, listing, quote
 
 _SAME_DOWNLOAD = 0.9  # of two files' papers in common
@@ -24,7 +25,9 @@ class _Owner:
     papers: set[str]  # all of the file's
 
 
-def check_not_copies(records: pd.DataFrame, files: Sequence[str], persons: Sequence[str]) -> None:
+def check_one_person_a_name(
+    records: pd.DataFrame, files: Sequence[str], persons: Sequence[str]
+) -> None:
     """For files whose author lists are too short to show whose they are."""
     papers = records.groupby("file")["paper"].agg(set)
     for one, other in combinations(range(len(files)), 2):
@@ -36,6 +39,12 @@ def check_not_copies(records: pd.DataFrame, files: Sequence[str], persons: Seque
                 f"{files[one]} and {files[other]} hold the same papers. Remove the copy, or download "
                 "it again."
             )
+        fewer = min(len(papers[one]), len(papers[other]))
+        if persons[one] == persons[other] and common < _SAME_DOWNLOAD * fewer:
+            raise DataError(
+                f"{files[one]} and {files[other]} have one name, but different papers. Name each "
+                "file after its person; select= (--select) joins two names as aliases."
+            )
 
 
 def owned(
@@ -44,13 +53,16 @@ def owned(
     files: Sequence[str],
     persons: Sequence[str],
     uncertain: pd.Series,
-) -> tuple[pd.Series, list[str]]:
-    """Which records are their file's owner's, and notes. `uncertain` ones may lack them unseen."""
+) -> tuple[pd.Series, dict[str, str], list[str]]:
+    """Which records are their file's owner's, the owners' names, and notes.
+
+    `uncertain` records may lack the owner unseen.
+    """
     known = authorships[authorships["author"] != ""]
     by_id = bool((known["id"] != "").any())
     known = known.assign(who=known["author"] if by_id else known["name"].map(loose_key))
     totals, notes = known.drop_duplicates(["paper", "who"])["who"].value_counts(), []
-    theirs, owners = uncertain.copy(), []
+    theirs, owners, orcids = uncertain.copy(), [], orcids_of(known)
     for place, own in known.groupby("file"):
         file, person = files[int(str(place))], persons[int(str(place))]
         author, name = _owner(own, person, totals)
@@ -58,20 +70,23 @@ def owned(
             raise people.no_selection(
                 authorships, f"Nobody is on most papers of {file}, so it is not one person's. It"
             )
+        _check_name_fits(own, file, person, author, name)
         alike = own["name"].map(
             {other: may_be_one_name(name, other) for other in own["name"].unique()}
         )
         alike &= ~own["paper"].isin(own["paper"][own["author"] == author])
+        if author in orcids:
+            alike &= ~own["author"].isin(orcids)
         rows, in_file = own[alike | (own["author"] == author)], records["file"] == place
         theirs |= in_file & records["paper"].isin(rows["paper"])
         owners.append(
             _Owner(file, person, author, name, set(rows["paper"]), set(records["paper"][in_file]))
         )
-        if by_id and len(further := sorted(set(rows["author"]) - {author})):
+        if len(further := sorted(set(rows["author"]) - {author})):
             notes.append(
-                f"{file}: besides {author}, the ids {listing(further, 5)} are taken to be "
-                f"{quote(name)} too, for {counted(own['paper'][alike].nunique(), 'paper')}. Remove "
-                "those of a namesake."
+                f"{file}: counted {counted(own['paper'][alike].nunique(), 'paper')} of "
+                f"{listing(further, 5)} for its owner, {quote(author)}, since the names are alike. "
+                "Remove those of a namesake."
             )
         if len(
             lacking := records["title"].where(records["title"] != "", records["paper"])[
@@ -84,22 +99,63 @@ def owned(
                 "select= (--select)."
             )
     _check_one_each(owners, by_id, authorships)
-    return theirs, notes
+    if unlike := [
+        f"{own.person}: {own.name}"
+        for own in owners
+        if not _likeness(own.person, own.author, own.name)
+    ]:
+        notes.append(f"Check the owners of the files not named after them: {listing(unlike, 100)}.")
+    notes += _only_elsewhere(owners, known, records) if by_id else []
+    return theirs, {own.person: own.name for own in owners}, notes
 
 
 def _owner(own: pd.DataFrame, person: str, totals: pd.Series) -> tuple[str, str]:
     """Of those on most papers: whom the file's name mentions, or who is on most, or least elsewhere."""
-    counts = own.drop_duplicates(["paper", "who"])["who"].value_counts()
-    frequent = own[own["who"].isin(counts.index[counts > own["paper"].nunique() / 2])]
-    authors = people.commonest(frequent["author"], frequent["who"])
-    names = (
-        people.commonest(frequent["name"], frequent["who"]).reindex(authors.index).fillna(authors)
-    )
+    half, keys = own["paper"].nunique() / 2, own["name"].map(loose_key)
+    counts, by_name = (own["paper"].groupby(by).nunique() for by in (own["who"], keys))
+    # Someone with several ids may be on most papers only by name.
+    frequent = own[(own["who"].map(counts) > half) | ((keys.map(by_name) > half) & (keys != ""))]
+    authors = commonest(frequent["author"], frequent["who"])
+    names = commonest(frequent["name"], frequent["who"]).reindex(authors.index).fillna(authors)
+    likeness = {who: _likeness(person, authors[who], names[who]) for who in authors.index}
     order = sorted(
-        authors.index,
-        key=lambda who: (not mentions(person, names[who]), -counts[who], totals[who], who),
+        (who for who in authors.index if counts[who] > half or likeness[who]),
+        key=lambda who: (-likeness[who], -counts[who], totals[who], who),
     )
     return (authors[order[0]], names[order[0]]) if order else ("", "")
+
+
+def _likeness(person: str, author: str, name: str) -> int:
+    """How well a file's name fits an author; 0 without their id or surname."""
+    return int(bare_id(person) == author) or mentions(person, name) * n_shared_words(person, name)
+
+
+def _check_name_fits(own: pd.DataFrame, file: str, person: str, author: str, name: str) -> None:
+    names = own["name"][own["author"] == author].unique()
+    if bare_id(person) == author or any(n_shared_words(person, other) for other in names):
+        return
+    others = own[["author", "name"]].drop_duplicates().itertuples(index=False)
+    if meant := sorted(other or id_ for id_, other in others if _likeness(person, id_, other)):
+        raise DataError(
+            f"{file} seems named after {quote(meant[0])}, but most of its papers are by {quote(name)}. "
+            "Rename it or download it again, or name the people with select= (--select)."
+        )
+
+
+def _only_elsewhere(owners: list[_Owner], known: pd.DataFrame, records: pd.DataFrame) -> list[str]:
+    """Not added, since a paper may have been taken out of a person's file on purpose."""
+    usable = known[known["record"].map(records["left_out"]) == ""]
+    theirs = usable[usable["author"].isin([own.author for own in owners])]
+    papers, notes = theirs.groupby("author")["paper"].agg(set), []
+    for own in owners:
+        given = (other.papers for other in owners if other.person == own.person)
+        if lacking := papers.get(own.author, set()).difference(*given):
+            notes.append(
+                f"{own.file} lacks {counted(len(lacking), 'paper')} that other files give to "
+                f"{quote(own.name)}, not counted: {listing(sorted(lacking), 3)}. If it is incomplete, "
+                "download it again."
+            )
+    return notes
 
 
 def _check_one_each(owners: list[_Owner], by_id: bool, authorships: pd.DataFrame) -> None:

@@ -1,60 +1,23 @@
-"""Whose careers an export holds: the chosen people, everyone, or a person a file."""
+"""The authorships of the people who were selected."""
+
+import re
 
 import pandas as pd
 
-from qsem.data.exports.names import bare_id, is_id, loose_key, may_be_one_name, mentions, name_key
+from qsem.data.exports.authors import commonest, orcids_of
+from qsem.data.exports.names import (
+    ORCID,
+    bare_id,
+    is_id,
+    loose_key,
+    may_be_one_name,
+    mentions,
+    name_key,
+)
 from qsem.data.selection import People
 from qsem.errors import DataError, counted, listing, quote
 
 _MOST_SHOWN = 15
-
-
-def identified(authorships: pd.DataFrame) -> pd.DataFrame:
-    """Adds `author`: the id if the export has ids, and else the commonest spelling of the name.
-
-    An author without an id, where others have one, is nobody: "".
-    """
-    named = authorships.assign(key=authorships["name"].map(name_key).astype(str))
-    if (named["id"] != "").any():
-        return named.assign(author=named["id"])
-    ids = named["other_ids"].str.split().explode().dropna()
-    keys = named["key"]
-    if len(ids := ids[keys[ids.index] != ""]):
-        people = _joined_ids(pd.concat([ids, _links_by_name(ids, keys)]))
-        distinct = people.groupby(keys).agg(["nunique", "first"])
-        only = distinct["first"][distinct["nunique"] == 1]
-        keys = people.reindex(keys.index).fillna(keys.map(only)).fillna(keys).astype(str)
-    spelling = commonest(named["name"], keys)
-    clash = spelling.str.lower().duplicated(keep=False) & spelling.index.to_series().map(
-        is_id
-    ).astype(bool)
-    spelling[clash] += " (" + spelling.index[clash] + ")"
-    return named.assign(author=keys.map(spelling).fillna(""))
-
-
-def _links_by_name(ids: pd.Series, keys: pd.Series) -> pd.Series:
-    """A name with one ORCID and one ResearcherID is one person, who gets a further id that says so."""
-    table = pd.DataFrame({"key": keys[ids.index], "id": ids, "is_orcid": ids.str.match(r"\d")})
-    most = table.groupby(["key", "is_orcid"])["id"].nunique().groupby("key").max()
-    return "~" + table["key"][table["key"].map(most) == 1]
-
-
-def _joined_ids(ids: pd.Series) -> pd.Series:
-    """Ids that one authorship has together are one person's; each authorship gets the first."""
-    people = ids
-    while not (
-        joined := people.groupby(level=0).transform("min").groupby(ids.to_numpy()).transform("min")
-    ).equals(people):
-        people = joined
-    return people.groupby(level=0).first()
-
-
-def commonest(names: pd.Series, by: pd.Series) -> pd.Series:
-    """For each value of `by`, its commonest name, or among equals the fullest."""
-    table = pd.DataFrame({"by": by, "name": names})[names != ""].value_counts().reset_index()
-    table["length"] = table["name"].str.len()
-    ranked = table.sort_values(["count", "length", "name"], ascending=[False, False, True])
-    return ranked.drop_duplicates("by").set_index("by")["name"]
 
 
 def no_selection(authorships: pd.DataFrame, source: str) -> DataError:
@@ -87,18 +50,25 @@ def chosen(authorships: pd.DataFrame, people: People) -> tuple[pd.Series, list[s
         _rows_by_value(own) for own in (ids, pd.concat([authorships["key"], short]))
     )
     rows_of_author = _rows_by_value(authorships["author"])
+    orcids = {} if by_id else orcids_of(authorships)
     owners: dict[int, str] = {}
+    by_number: dict[str, dict[str, list[int]]] = {}
     for person, aliases in people.items():
         numbers = [
             bare_id(alias) for alias in aliases if is_id(alias) or bare_id(alias) in rows_of_id
         ]
-        found = {id_: rows_of_id.get(id_, []) for id_ in numbers}
+        by_number[person] = {id_: rows_of_id.get(id_, []) for id_ in numbers}
+        found = dict(by_number[person])
+        given = {authorships["author"][row] for own in found.values() for row in own}
+        has_orcid = any(re.fullmatch(ORCID, id_) for id_ in numbers) or given & set(orcids)
         for alias in (
-            alias for alias in aliases if bare_id(alias) not in found and not (by_id and numbers)
+            alias for alias in aliases if bare_id(alias) not in numbers and not (by_id and numbers)
         ):
-            found[alias] = rows_of_name.get(name_key(alias), [])
-            authors = authorships["author"][found[alias]].replace("", None).dropna()
-            given = {authorships["author"][row] for id_ in numbers for row in found[id_]}
+            named = rows_of_name.get(name_key(alias), [])
+            authors = authorships["author"][named].replace("", None).dropna()
+            if has_orcid and (set(authors) - given) & set(orcids):
+                continue  # a namesake bears it, so only the ids count
+            found[alias] = named
             with_ids = set(authors[authorships["other_ids"][authors.index] != ""])
             if authors.nunique() > 1 and not (given and with_ids <= given):
                 counts = (
@@ -122,21 +92,37 @@ def chosen(authorships: pd.DataFrame, people: People) -> tuple[pd.Series, list[s
                     f"{quote(authorships['author'][row])}. List each person once, with their aliases."
                 )
     persons = pd.Series(owners, dtype=str)
-    _check_not_swapped(authorships["name"][persons.index], persons)
-    return persons, _near_misses(authorships, persons, people)
+    notes = _checked_ids(authorships["name"], people, by_number)
+    return persons, notes + _near_misses(authorships, persons, people)
 
 
-def _check_not_swapped(names: pd.Series, persons: pd.Series) -> None:
-    usual = commonest(names, persons)
-    strangers = {
-        str(person): name for person, name in usual.items() if not mentions(str(person), name)
-    }
-    for person, name in strangers.items():
-        if any(may_be_one_name(other, name) for other in strangers):
+def _checked_ids(
+    names: pd.Series, people: People, by_number: dict[str, dict[str, list[int]]]
+) -> list[str]:
+    """Notes on ids that find nothing, or another name. One that is plainly wrong is an error."""
+    unused, strange = [], []
+    for person, rows_of_id in by_number.items():
+        found = {id_: sorted(set(names[rows]) - {""}) for id_, rows in rows_of_id.items() if rows}
+        unused += [id_ for id_ in rows_of_id if found and id_ not in found]
+        labels = [alias for alias in people[person] if bare_id(alias) not in rows_of_id]
+        others = {
+            id_: own[0]
+            for id_, own in found.items()
+            if labels and own and not any(mentions(label, name) for label in labels for name in own)
+        }
+        strange += [f"{person}: {id_} is {name}" for id_, name in others.items()]
+        if (others and len(others) == len(found)) and any(
+            may_be_one_name(label, name) for label in labels for name in names.unique()
+        ):
             raise DataError(
-                f"The id given for {quote(person)} is that of {quote(name)}, who is on the list too. "
-                "Check the ids."
+                f"The id given for {quote(person)} is that of {listing(others.values())}, while "
+                f"another author is called {quote(person)}. Check the ids; if it is one person, give "
+                "both names as aliases."
             )
+    notes = [f"No record has these ids in select=: {listing(unused, 100)}."] * bool(unused)
+    return notes + [f"Check these ids, which have another name: {listing(strange, 100)}."] * bool(
+        strange
+    )
 
 
 def _rows_by_value(values: pd.Series) -> dict[str, list[int]]:
@@ -157,7 +143,10 @@ def _near_misses(authorships: pd.DataFrame, persons: pd.Series, people: People) 
             *authorships["name"][persons.index[persons == person]],
         }
         near = others.loc[sorted({row for name in names for row in alike.get(loose_key(name), [])})]
-        shown = near["name"] + (" " + near["id"]).str.rstrip()
+        shown = (
+            near["name"]
+            + (" " + near["id"].where(near["id"] != "", near["other_ids"])).str.rstrip()
+        )
         if len(near):
             counts = shown.value_counts().sort_index().sort_values(ascending=False, kind="stable")
             found = [f"{name}: {counted(n, 'paper')}" for name, n in counts.items()]
