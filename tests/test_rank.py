@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pandas as pd
+import polars
 import pytest
 from conftest import REFERENCE
 from scipy import stats
@@ -289,6 +290,51 @@ def test_a_reference_leaves_out_categories_that_would_describe_a_person(papers, 
     np.testing.assert_allclose(reference.rank(others)[columns], fit.rank()[columns][2:], atol=1e-5)
     with pytest.raises(qsem.DataError, match="unit 'Solo'"):
         reference.rank(papers)
+
+
+def alone(papers):
+    return papers["researcher"] == "sim001"
+
+
+RARE = {
+    "a dummy": lambda d: alone(d),
+    "a rare number": lambda d: alone(d) * (d["age"] + 1),
+    "the reference category": lambda d: pd.Categorical(d["field"].mask(alone(d), "Solo")),
+    "a product's cell": lambda d: np.where(
+        alone(d) | ((d["field"] != "phys") & (d["researcher"].str[-1] < "5")), "x", "y"
+    ),
+}
+
+
+@pytest.mark.parametrize("case", RARE)
+def test_a_reference_describes_nobody_through_other_effects(papers, tmp_path, case):
+    papers["rare"] = RARE[case](papers)
+    terms = "rare + field + rare:field" if "product" in case else "rare"
+    fit = qsem.fit(papers, f"Q + N ~ {terms} + age", year_effects=False)
+    saved = qsem.load(fit.save(tmp_path / "m.json")).parameters
+    assert set(saved.query("op == '~'")["rhs"]) == {"age"} and "~1" not in set(saved["op"])
+    with pytest.raises(qsem.ModelError, match="without describing individuals"):
+        qsem.fit(papers, f"impact ~ {terms}", year_effects=False).save(tmp_path / "n.json")
+    assert not (tmp_path / "n.json").exists()
+
+
+def test_a_reference_leaves_out_a_small_group(papers, tmp_path):
+    papers["field"] = papers["field"].mask(papers["researcher"] <= "sim002", "Duo")
+    text = qsem.fit(papers, group="field", year_effects=False).save(tmp_path / "m.json").read_text()
+    assert "Duo" not in text and "phys" in text
+
+
+def test_newcomers_in_other_forms(papers, tmp_path):
+    papers["open"] = papers.index % 2 == 0
+    papers["code"] = pd.Categorical(np.array(["1.1", "1.10", "1.2"])[papers.index % 3])
+    fit = qsem.fit(papers, paper_covariates=["open", "code"], year_effects=False)
+    papers.to_csv(path := tmp_path / "new.csv", index=False)
+    for newcomers in (qsem.read(path, categories="code"), polars.from_pandas(papers)):
+        np.testing.assert_allclose(fit.rank(newcomers)["q"], fit.rank()["q"])
+    with pytest.raises(qsem.DataError, match="'code' as categories"):
+        fit.rank(path)
+    with pytest.raises(qsem.ModelError, match="'open' holds lists"):
+        fit.rank(papers.head(2).assign(open=[[1], [2]]))
 
 
 def test_unknown_counts_are_not_zeros(papers):

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from qsem.data.careers import Careers
+from qsem.data.engines import is_engine_frame
 from qsem.data.sources import Source
 from qsem.data.writer import write_text
 from qsem.errors import DataError
@@ -44,8 +45,8 @@ class Fit(Fitted):
         careers = self.model.careers
         people = np.arange(self.n_researchers)
         if candidates is not None:
-            if isinstance(candidates, Careers | pd.DataFrame | str | os.PathLike):
-                return self._rank_newcomers(candidates, top)
+            if isinstance(candidates, Careers | str) or _is_source(candidates):
+                return self._rank_newcomers(candidates, top)  # type: ignore[arg-type]
             wanted = list(candidates) if isinstance(candidates, Iterable) else [candidates]
             if not wanted:
                 raise DataError("There are no candidates. Give ids, or papers.")
@@ -107,4 +108,4 @@ class Fit(Fitted):
 
 def _is_source(item: object) -> bool:
     is_file = isinstance(item, str) and os.path.isfile(item)  # noqa: PTH113
-    return is_file or isinstance(item, pd.DataFrame | os.PathLike)
+    return is_file or isinstance(item, pd.DataFrame | os.PathLike) or is_engine_frame(item)

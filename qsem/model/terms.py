@@ -95,12 +95,7 @@ def product(left: Term, right: Term) -> Term:
 def encode(column: pd.Series, rows: Flags, times: Floats | float = 1.0) -> Term:
     """Only `rows` enter the fit, so they alone decide which categories there are."""
     name = str(column.name)
-    if types.is_datetime64_any_dtype(column.dtype) or types.is_timedelta64_dtype(column.dtype):
-        raise ModelError(f"Covariate {quote(name)} holds dates or times. Make it a number.")
-    try:
-        n_distinct = column[rows].nunique()
-    except TypeError:
-        raise ModelError(f"Covariate {quote(name)} holds lists. Give each row one value.") from None
+    n_distinct = n_plain_values(column[rows])
     has_gaps = column[rows].isna().any()
     if n_distinct == 0:
         raise ModelError(f"Covariate {quote(name)} has no values. Leave it out.")
@@ -113,6 +108,17 @@ def encode(column: pd.Series, rows: Flags, times: Floats | float = 1.0) -> Term:
     if is_number_column(column) or (column.dtype != "category" and _mostly_numbers(column)):
         return replace(slope(name, numbers_of(column)), sources=(name,), times=times)
     return replace(_text_term(column, rows, n_distinct, times), sources=(name,), times=times)
+
+
+def n_plain_values(column: pd.Series) -> int:
+    """How many differ. Dates and lists are refused."""
+    name = quote(column.name)
+    if types.is_datetime64_any_dtype(column.dtype) or types.is_timedelta64_dtype(column.dtype):
+        raise ModelError(f"Covariate {name} holds dates or times. Make it a number.")
+    try:
+        return column.nunique()
+    except TypeError:
+        raise ModelError(f"Covariate {name} holds lists. Give each row one value.") from None
 
 
 def _mostly_numbers(column: pd.Series) -> bool:

@@ -1,5 +1,6 @@
 """What a fit adjusts impact for, in a form that can be saved and applied to other papers."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -11,12 +12,13 @@ from qsem.arrays import Flags, Ints
 from qsem.data import columns
 from qsem.data.careers import Careers
 from qsem.data.labels import tidy_text
+from qsem.data.numbers import is_number_column
 from qsem.data.reshape import with_counts
 from qsem.engine.summaries import Design
 from qsem.errors import DataError, listing, quote
 from qsem.estimation.inputs import design_of
 from qsem.model.covariates import paper_term
-from qsem.model.terms import MISSING, Term, categories, numbers_of, product, slope
+from qsem.model.terms import MISSING, Term, categories, n_plain_values, numbers_of, product, slope
 from qsem.results.fitted import Fitted
 
 
@@ -69,7 +71,9 @@ def members(column: Column, careers: Careers) -> dict[str, Ints]:
     rows, size = with_counts(careers), len(careers.researchers)
     if column.levels is None or column.holds_pools:
         return {}
-    pairs = np.unique((_term(column, careers, rows).codes[rows] + 1) * size + careers.owners[rows])
+    pairs = np.unique(
+        (term_for(column, careers, rows).codes[rows] + 1) * size + careers.owners[rows]
+    )
     return {
         level: pairs[pairs // size == place] % size for place, level in enumerate(column.levels)
     }
@@ -85,7 +89,7 @@ def design_for(adjustments: Sequence[Adjustment], careers: Careers, rows: Flags)
     terms: list[Term] = []
     centres: dict[str, float] = {}
     for number, adjustment in enumerate(adjustments):
-        parts = [_term(column, careers, rows) for column in adjustment.columns]
+        parts = [term_for(column, careers, rows) for column in adjustment.columns]
         term = reduce(product, parts or [slope("", np.zeros(len(rows)))])
         gaps = np.isnan(term.values)
         if (gaps & rows).any() and not adjustment.takes_gaps:
@@ -102,7 +106,7 @@ def design_for(adjustments: Sequence[Adjustment], careers: Careers, rows: Flags)
     return design_of(terms, centres, list(centres), rows)
 
 
-def _term(column: Column, careers: Careers, rows: Flags) -> Term:
+def term_for(column: Column, careers: Careers, rows: Flags) -> Term:
     name = columns.lookup(column.name, careers.papers.columns)
     if name is not None:
         values = careers.papers[name]
@@ -114,8 +118,16 @@ def _term(column: Column, careers: Careers, rows: Flags) -> Term:
             "Add it."
         )
     values = pd.Series(values.array, pd.Index(careers.papers["researcher"]), name=column.name)
+    n_plain_values(values)
     if column.levels is None:
-        return slope(column.name, numbers_of(values))
+        return slope(column.name, numbers_of(_truth_as_numbers(values)))
+    if is_number_column(values) and any(
+        re.fullmatch(r"-?\d*[.,]\d+", own) for own in column.levels
+    ):
+        raise DataError(
+            f"The reference has {quote(column.name)} as categories, but here it is read as numbers, "
+            "among which 1.1 and 1.10 are one. Name it in qsem.read(..., categories=) or --category."
+        )
     codes, distinct = pd.factorize(values, use_na_sentinel=False)
     texts = tidy_text(pd.Series(distinct, dtype=object).fillna(MISSING))
     places = (_pool_places if column.holds_pools else _level_places)(list(texts), column.levels)
@@ -127,6 +139,14 @@ def _term(column: Column, careers: Careers, rows: Flags) -> Term:
             careers, unseen, f"{column.name} {quote(texts[codes[unseen.argmax()]])}", advice
         )
     return categories(column.name, column.levels, np.maximum(places[codes], 0), reference=0)
+
+
+def _truth_as_numbers(values: pd.Series) -> pd.Series:
+    """A column of booleans comes back from a CSV file as text."""
+    if is_number_column(values):
+        return values
+    words = values.astype(str).str.lower()
+    return values.astype(object).mask(words == "true", 1).mask(words == "false", 0)
 
 
 def _level_places(texts: list[str], levels: list[str]) -> Ints:

@@ -1,42 +1,87 @@
 """Taking out of a reference the categories so small that their effects would describe a person."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
 
 import numpy as np
 import pandas as pd
 
-from qsem.arrays import Floats
-from qsem.ranking.adjustments import Adjustment, Column, members
+from qsem.arrays import Floats, Ints
+from qsem.data.reshape import with_counts
+from qsem.errors import ModelError, quote
+from qsem.model.covariates import paper_term, person_term
+from qsem.model.terms import Term
+from qsem.ranking.adjustments import Adjustment, Column, members, term_for
 from qsem.ranking.yardstick import Yardstick
 from qsem.results.fitted import Fitted
+from qsem.results.summary import write_summary
 
 FEWEST_MEMBERS = 3
 
 
+def anonymous_summary(fit: Fitted) -> str:
+    if _small_groups(fit):
+        return f"The summary is left out: a group has fewer than {FEWEST_MEMBERS} researchers."
+    return str(write_summary(fit, effects=False))
+
+
 def anonymous_parameters(fit: Fitted) -> pd.DataFrame:
-    table, careers, small = fit.parameters, fit.model.careers, set()
-    terms = [
-        (term, careers.owners)
-        for term in fit.model.papers.terms
-        if term.names != fit.model.papers.year_names
+    """A small category can be the reference or a cell of a product, so all of its covariate goes."""
+    table, small, terms = fit.parameters, set(), []
+    for term, parts, owners in _covariates(fit):
+        terms.append(term)
+        groups = fit.model.groups.codes[owners] if fit.groups else np.zeros_like(owners)
+        if _has_small_cell([groups, *(_cells(part, owners) for part in parts)], owners):
+            small |= {term.column, *term.sources}
+    labels = [
+        label for term in terms if small & {term.column, *term.sources} for label in term.labels
     ]
-    for term, owners in terms + [
-        (term, np.arange(fit.n_researchers)) for term in fit.model.person_terms
-    ]:
-        pairs = np.unique((term.codes + 1) * fit.n_researchers + owners)
-        sizes = np.bincount(pairs // fit.n_researchers, minlength=len(term.labels) + 1)[1:]
-        small |= {
-            label
-            for label, size in zip(term.labels, sizes, strict=True)
-            if size < FEWEST_MEMBERS and term.reference
-        }
-    hidden = table["rhs"].isin(small)
+    hidden = table["lhs"].isin(labels) | table["rhs"].isin(labels)
+    hidden |= table["op"].isin(["~1", ":="]) & bool(labels)
     if fit.groups:
-        hidden |= table["group"].isin(
-            np.array(fit.groups)[np.array(fit.group_sizes) < FEWEST_MEMBERS]
-        )
+        hidden |= table["group"].isin(_small_groups(fit))
+        hidden |= (table["op"] == ":=") & bool(_small_groups(fit))
     return table[~hidden].reset_index(drop=True)
+
+
+def _small_groups(fit: Fitted) -> list[str]:
+    return [
+        group for place, group in enumerate(fit.groups) if fit.group_sizes[place] < FEWEST_MEMBERS
+    ]
+
+
+def _covariates(fit: Fitted) -> Iterator[tuple[Term, list[Term], Ints]]:
+    """Each but the years, with the columns that it is the product of, and its rows' researchers."""
+    careers = fit.model.careers
+    for term in fit.model.person_terms:
+        parts = [person_term(careers, name) for name in term.sources]
+        yield term, parts or [term], np.arange(fit.n_researchers)
+    for own in fit.model.works:
+        for term in (term for term in own.terms if term.names != own.year_names):
+            parts = [paper_term(careers, own.careers, name, own.counted) for name in term.sources]
+            counted = [
+                replace(part, codes=part.codes[own.counted], values=part.values[own.counted])
+                for part in parts or [term]
+            ]
+            yield term, counted, own.careers.owners[own.counted]
+
+
+def _cells(term: Term, owners: Ints) -> Ints:
+    """A number is a category if it has two values, or few depart from its commonest; -1 is a gap."""
+    if term.reference is not None:
+        return term.codes + 1
+    codes, distinct = pd.factorize(term.values)
+    departs = (codes >= 0) & (codes != np.bincount(codes[codes >= 0]).argmax())
+    is_category = len(distinct) == 2 or len(np.unique(owners[departs])) < FEWEST_MEMBERS
+    return np.where(codes < 0, -1, departs & is_category)
+
+
+def _has_small_cell(cells: list[Ints], owners: Ints) -> bool:
+    table = pd.DataFrame(dict(enumerate(cells)))
+    known = (table >= 0).all(axis=1)
+    sizes = table.assign(owner=owners)[known].groupby(list(table.columns))["owner"].nunique()
+    return bool((sizes < FEWEST_MEMBERS).any())
 
 
 def anonymous_yardstick(yardstick: Yardstick, fit: Fitted) -> Yardstick:
@@ -45,6 +90,7 @@ def anonymous_yardstick(yardstick: Yardstick, fit: Fitted) -> Yardstick:
     kept = list(range(len(dropped)))
     for each in yardstick.adjustments:
         columns = [_without_small(column, fit) for column in each.columns]
+        _check_hides_everyone(each, columns, fit)
         labels = (
             set(map(":".join, product(*map(_labels, columns))))
             if columns != each.columns
@@ -76,6 +122,26 @@ def anonymous_yardstick(yardstick: Yardstick, fit: Fitted) -> Yardstick:
         grid=replace(grid, coefficients=grid.coefficients @ mapping, roots=roots),
         anchor=anchor and replace(anchor, coefficients=(anchor.coefficients @ mapping).tolist()),
     )
+
+
+def _check_hides_everyone(adjustment: Adjustment, kept: list[Column], fit: Fitted) -> None:
+    """Only a category with an effect of its own can be taken out without changing others' scores."""
+    if any(column.holds_pools for column in kept):
+        return
+    careers, rows = fit.model.careers, with_counts(fit.model.careers)
+    owners, cells = careers.owners[rows], []
+    for whole, column in zip(adjustment.columns, kept, strict=True):
+        term = term_for(whole, careers, rows)
+        own = _cells(replace(term, codes=term.codes[rows], values=term.values[rows]), owners)
+        if whole.levels and column.levels:
+            own = np.where(np.isin(whole.levels, column.levels)[own], own, -1)
+        cells.append(own)
+    if _has_small_cell(cells, owners):
+        raise ModelError(
+            f"This fit cannot be saved without describing individuals: a value of "
+            f"{quote(adjustment.title)} is held by fewer than {FEWEST_MEMBERS} researchers. Merge it "
+            "with another, or leave that covariate out."
+        )
 
 
 def _without_small(column: Column, fit: Fitted) -> Column:

@@ -9,12 +9,11 @@ import pandas as pd
 from qsem.data.careers import Careers
 from qsem.data.sources import Source
 from qsem.errors import DataError, ModelError
-from qsem.ranking.anonymity import anonymous_parameters, anonymous_yardstick
+from qsem.ranking.anonymity import anonymous_parameters, anonymous_summary, anonymous_yardstick
 from qsem.ranking.table import Ranking
 from qsem.ranking.yardstick import Yardstick
 from qsem.results.fitted import Fitted
 from qsem.results.layout import Text, paragraph
-from qsem.results.summary import write_summary
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -69,7 +68,7 @@ def reference_of(fit: Fitted, yardstick: Yardstick, downloaded: int | None) -> R
     return Reference(
         anonymous_parameters(fit),
         downloaded,
-        str(write_summary(fit, effects=False)),
+        anonymous_summary(fit),
         anonymous_yardstick(yardstick, fit),
     )
 
