@@ -180,7 +180,7 @@ BAD = {
         {},
     ),
     "only in letter case": (with_value("researcher", "SIM002"), {}),
-    "list of authors": (lambda d: d.assign(researcher=d["researcher"] + "; b"), {}),
+    "list of authors": (lambda d: d.replace({"researcher": {"sim001": "sim002; sim003"}}), {}),
     "row of totals": (with_value("researcher", "Total"), {}),
     "'99' is not a year": (with_value("year", 99), {}),
     "Keep the right row": (lambda d: d.assign(paper=d.index // 2), {}),
@@ -363,6 +363,25 @@ def test_files_that_differ_in_form(command, papers, tmp_path, ending):
         folder / f"3.{ending}", index=False
     )
     assert "has 'year'" in command(*given, "--stream", code=2).stderr
+
+
+def test_parts_that_store_ids_differently(command, papers, tmp_path):
+    papers["researcher"] = pd.factorize(papers["researcher"])[0]
+    for start, kind in enumerate((float, str)):
+        papers[start::2].astype({"researcher": kind}).to_parquet(tmp_path / f"{start}.parquet")
+    given = ("fit", tmp_path / "*.parquet")
+    assert "'researcher' holds numbers in" in command(*given, "--stream", code=2).stderr
+    assert "120 researchers" in command(*given, "--in-memory").stdout
+
+
+@pytest.mark.parametrize("how", ["--stream", "--in-memory"])
+def test_years_in_folders_names_are_not_lost(command, papers, tmp_path, how):
+    papers.to_parquet(tmp_path / "all", partition_cols=["year"], index=False)
+    pattern = tmp_path / "all" / "*" / "*.parquet"
+    assert "only in their folders' names" in command("fit", pattern, how, code=2).stderr
+    assert qsem.fit(
+        duckdb.read_parquet(str(pattern), hive_partitioning=True), year_effects=True
+    ).loglik == pytest.approx(qsem.fit(papers, year_effects=True).loglik)
 
 
 def test_an_engines_own_failure_is_a_qsem_error(papers):

@@ -13,17 +13,18 @@ from qsem.errors import quote
 
 # A spreadsheet runs text that starts with one of these, unless an apostrophe stands before it.
 FORMULA_START = r"[=+\-@\t\r]"
-MOST_LISTS = 0.2  # the share of ids that may look like lists of authors
 _SPREADSHEET_DIGITS = 1e15
 _TOTAL_WORDS = "total|totals|subtotal|average|ergebnis"
 _ONLY_WORDS = "sum|summe|gesamt|gesamtergebnis|totaal|mean|median"
 _TOTALS = f"(?:.* )?(?:{_TOTAL_WORDS})|{_ONLY_WORDS}"
+_LIST_MARK = "[;|]"
 _ROUNDED = r"\d[.,]\d+E\+\d\d"
 _SPREADSHEET_ERROR = r"#(?:N/A|NV|[A-Z/0]+[!?])"
 
 
 # For other engines, which bring a few such ids here to be judged.
-DOUBTFUL_ID, ID_OF_TOTALS = f"^(?:{_ROUNDED}|{_SPREADSHEET_ERROR})$", f"^(?:{_TOTALS}):*$"
+DOUBTFUL_ID = f"^(?:{_ROUNDED}|{_SPREADSHEET_ERROR})$|{_LIST_MARK}"
+ID_OF_TOTALS = f"^(?:{_TOTALS}):*$"
 
 
 def tidy_text(values: pd.Series) -> pd.Series:
@@ -154,8 +155,11 @@ def _check_text_ids(codes: Ints, ids: pd.Series) -> None:
         )
     if (totals := lower.str.rstrip(":").str.fullmatch(f"(?:{_TOTALS})")).any():
         fail(totals & (np.bincount(codes) == 1), "marks a row of totals. Remove the row.")
-    if (lists := ids.str.contains("[;|]")).mean() > MOST_LISTS:
-        fail(lists, "is a list of authors. Give each researcher's paper a row of its own.")
+    fail(
+        ids.str.contains(_LIST_MARK),
+        "is a list of authors. Give each researcher's paper a row of its own, or write the id "
+        "without ; and |.",
+    )
 
 
 def merge_spellings(values: pd.Series, counts: Ints) -> pd.Series:

@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from qsem.data import columns
-from qsem.data.columns import RESEARCHER, ColumnOptions
+from qsem.data.columns import RESEARCHER, YEAR, ColumnOptions
 from qsem.data.engines import collected, is_engine_frame
 from qsem.data.exports.combine import combine, person_of
 from qsem.data.exports.download import read_download
@@ -68,7 +68,10 @@ def read_sources(
         parts = [records]
     else:
         owners = persons if from_folder else [""] * len(tables)
-        parts, unselected = list(map(partial(_records, options), tables, prefixes, owners)), True
+        read = partial(_records, options, {})
+        parts, unselected = list(map(read, tables, prefixes, owners)), True
+        if not any("year" in part.papers.frame for part in parts):
+            check_years_not_in_folders([Path(table.name) for table in tables if table.is_file])
     if unselected and isinstance(select, dict):
         parts = [only_selected(part, select) for part in parts]
         if not any(len(part.papers.frame) for part in parts):
@@ -101,6 +104,18 @@ def read_table(source: OneSource, score: HeaderScore, name: str, id_prefix: str 
 def files_in(folder: Path) -> list[Path]:
     """Without what systems and open spreadsheets leave there."""
     return sorted(path for path in folder.iterdir() if not path.name.startswith((".", "~$")))
+
+
+def check_years_not_in_folders(paths: Sequence[Path]) -> None:
+    """For files without years: a partitioned table keeps that column in its folders' names."""
+    folders = {part for path in paths for part in path.parent.parts if "=" in part}
+    dated = sorted(name for name in folders if columns.matching(YEAR, [name.partition("=")[0]]))
+    if len(dated) > 1:
+        raise DataError(
+            f"These files have their years only in their folders' names ({listing(dated, 3)}). Write "
+            "them with that column, or give qsem.fit the frame "
+            "duckdb.read_parquet(pattern, hive_partitioning=True)."
+        )
 
 
 def _listed(source: Any) -> list[OneSource]:
@@ -149,8 +164,10 @@ def papers_score(options: ColumnOptions, names: Sequence[str]) -> int:
     )
 
 
-def _records(options: ColumnOptions, table: Table, prefix: str, person: str) -> Records:
-    """A long table in a folder may leave it to its name to say whose it is."""
+def _records(
+    options: ColumnOptions, file_of: dict[str, str], table: Table, prefix: str, person: str
+) -> Records:
+    """A long table in a folder may leave it to its name to say whose it is, which `file_of` keeps."""
     wide = paper_columns(table, options)
     ids = columns.matching(RESEARCHER, list(table.frame.columns))
     # A bare id that never repeats is a paper's.
@@ -158,6 +175,11 @@ def _records(options: ColumnOptions, table: Table, prefix: str, person: str) -> 
         ids and (columns.key(ids[0]) != "id" or not table.frame[ids[0]].is_unique)
     )
     if person and not (wide or has_owner):
+        if file_of.setdefault(person, table.name) != table.name:
+            raise DataError(
+                f"{file_of[person]} and {table.name} have one name and no column of researchers. "
+                "Keep one file a person, or add that column."
+            )
         note = f"{table.name} has no column of researchers, so it is taken to be {quote(person)}'s."
         table = replace(
             table, frame=table.frame.assign(researcher=person), notes=(*table.notes, note)

@@ -19,14 +19,15 @@ from qsem.data.columns import ColumnOptions
 from qsem.data.engines import to_pandas
 from qsem.data.labels import FORMULA_START
 from qsem.data.numbers import BadValueError, parse_numbers
+from qsem.data.sources import check_years_not_in_folders
 from qsem.data.writer import replacing, write_table
 from qsem.errors import DataError, counted, quote
 from qsem.model.years import YearOption
-from qsem.pooled.cleaning import cleaned, is_long
+from qsem.pooled.cleaning import cleaned, is_long, roles_of
 from qsem.pooled.fitting import fit_parts
 from qsem.pooled.parts import Frame, Parts
 from qsem.pooled.result import PooledFit
-from qsem.pooled.scanning import header_of, scanned
+from qsem.pooled.scanning import check_labels_alike, header_of, scanned
 from qsem.pooled.values import SPACES, Values, values_by_name
 
 MEMORY_LIMIT = "900MB"
@@ -67,6 +68,11 @@ class Files:
         self, wanted: tuple[Sequence[str], Sequence[str]], year_effects: YearOption
     ) -> PooledFit:
         first = self._headers[0]
+        roles, _ = roles_of(list(first.names), self._name, self._options)
+        if "year" not in roles:
+            check_years_not_in_folders(self._paths)
+        labels = [roles[role] for role in ("researcher", "paper") if role in roles]
+        check_labels_alike(self._paths, self._headers, [*labels, *wanted[0], *wanted[1]])
         rows = nw.from_native(scanned(self._database, self._paths, self._headers))
         papers, source = cleaned(
             rows, list(first.names), self._name, self._options, wanted, is_typed=not first.separator

@@ -18,7 +18,7 @@ from qsem.data.columns import ColumnOptions, key
 from qsem.data.delimited import layout_of
 from qsem.data.grid import cell_texts
 from qsem.data.sources import papers_score
-from qsem.errors import DataError, listing
+from qsem.errors import DataError, listing, quote
 
 _HEAD = 1_000_000  # bytes
 
@@ -29,16 +29,14 @@ class Header:
     separator: str = ""  # none for Parquet
     row: int = 0
     zone: str | None = None  # of Parquet's times
+    floats: frozenset[str] = frozenset()  # the keys of Parquet's columns of that type
+    texts: frozenset[str] = frozenset()
 
 
 def header_of(path: Path, options: ColumnOptions) -> Header:
     try:
         if path.suffix.lower() in (".parquet", ".pq"):
-            from pyarrow.parquet import read_schema
-
-            schema = read_schema(path)
-            zones = (zone for field in schema if (zone := getattr(field.type, "tz", None)))
-            return Header(tuple(name.strip() for name in schema.names), zone=next(zones, None))
+            return _parquet_header(path)
         with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
             text = re.sub("\r\n?", "\n", file.read(_HEAD).decode("utf-8-sig", "replace"))
     except (OSError, EOFError, ValueError) as error:
@@ -52,6 +50,32 @@ def header_of(path: Path, options: ColumnOptions) -> Header:
     return Header(
         tuple(text or f"column {place + 1}" for place, text in enumerate(cells)), separator, row
     )
+
+
+def _parquet_header(path: Path) -> Header:
+    from pyarrow.parquet import read_schema
+
+    schema = read_schema(path)
+    zones = (zone for field in schema if (zone := getattr(field.type, "tz", None)))
+    floats, texts = (
+        frozenset(key(field.name) for field in schema if re.search(kind, str(field.type)))
+        for kind in ("float|double|decimal", "string")
+    )
+    names = tuple(name.strip() for name in schema.names)
+    return Header(names, zone=next(zones, None), floats=floats, texts=texts)
+
+
+def check_labels_alike(paths: Sequence[Path], headers: Sequence[Header], names: list[str]) -> None:
+    """Joined with text, the number 7 would become '7.0', which is not '7'."""
+    files = list(zip(paths, headers, strict=True))
+    for name in names:
+        floats = [path for path, header in files if key(name) in header.floats]
+        texts = [path for path, header in files if key(name) in header.texts]
+        if floats and texts:
+            raise DataError(
+                f"{quote(name)} holds numbers in {floats[0]} and text in {texts[0]}. Store it alike, "
+                "or add --in-memory."
+            )
 
 
 def scanned(

@@ -7,7 +7,7 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from qsem.data.labels import DOUBTFUL_ID, ID_OF_TOTALS, MOST_LISTS, identify
+from qsem.data.labels import DOUBTFUL_ID, ID_OF_TOTALS, identify
 from qsem.data.numbers import BadValueError, parse_numbers, parse_years
 from qsem.data.records import counts_and_impact
 from qsem.data.repeats import NO_ID
@@ -120,7 +120,6 @@ def _checked_ids(papers: Parts, source: Source) -> bool:
     if kind != nw.String:
         return False
     one = nw.col("one")
-    is_list = one.str.contains("[;|]")
     is_total = (nw.col("n") == 1) & nw.col("key").str.contains(ID_OF_TOTALS)
     is_doubtful = (one != nw.col("other")) | one.str.contains(DOUBTFUL_ID) | is_total
 
@@ -133,16 +132,17 @@ def _checked_ids(papers: Parts, source: Source) -> bool:
         )
 
     marks = {
-        "lists": is_list,
         "doubtful": is_doubtful,
         "combining": one.str.contains("[\\p{M}\u1100-\u11ff]"),
         "simulated": one.str.contains("^sim[0-9]+$"),
     }
     counts = {name: number_of(mark) for name, mark in marks.items()}
     found = papers.rows(lambda frame: alike(frame).select(all=nw.len(), **counts)).sum()
-    wrong = is_doubtful if found["doubtful"] else is_list
-    if found["doubtful"] or found["lists"] > MOST_LISTS * found["all"]:
-        row = papers.example(lambda frame: alike(frame).filter(wrong).select("one", "other")) or {}
+    if found["doubtful"]:
+        row = (
+            papers.example(lambda frame: alike(frame).filter(is_doubtful).select("one", "other"))
+            or {}
+        )
         _judge(pd.Series(list(dict.fromkeys(row.values()))), source)
         raise DataError(
             f"{source.name}: the ids {quote(row['one'])} and {quote(row['other'])} differ only in "
