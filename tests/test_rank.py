@@ -318,6 +318,17 @@ def test_a_reference_describes_nobody_through_other_effects(papers, tmp_path, ca
     assert not (tmp_path / "n.json").exists()
 
 
+def test_a_reference_leaves_out_one_persons_gaps(papers, tmp_path):
+    papers["team"] = papers["team"].mask(alone(papers))
+    fit = qsem.fit(papers, paper_covariates="team", year_effects=False)
+    reference, columns = qsem.load(fit.save(tmp_path / "m.json")), ["q", "ci_lower", "ci_upper"]
+    assert set(fit.parameters["rhs"]) - set(reference.parameters["rhs"]) == {"team[(missing)]"}
+    others = reference.rank(papers[~alone(papers)])
+    np.testing.assert_allclose(others[columns], fit.rank()[columns][1:], atol=1e-5)
+    with pytest.raises(qsem.DataError, match="no value for 'team'"):
+        reference.rank(papers)
+
+
 def test_a_reference_leaves_out_a_small_group(papers, tmp_path):
     papers["field"] = papers["field"].mask(papers["researcher"] <= "sim002", "Duo")
     text = qsem.fit(papers, group="field", year_effects=False).save(tmp_path / "m.json").read_text()

@@ -189,13 +189,13 @@ def test_a_namesake_with_another_orcid_is_not_counted(tmp_path):
 
 
 def test_similar_names_in_a_persons_file(tmp_path):
-    names = ["Example, Ab C."] * 2 + ["Example, A.", "Example, Ab D."]
+    names = ["Example, Ab C."] * 2 + ["Example, Ab, Jr.", "Example, Ab D."]
     web_of_science(*((name, "", "") for name in names)).to_csv(tmp_path / "a.csv", index=False)
-    careers = qsem.read(tmp_path, person_data=pd.DataFrame({"name": ["a"], "field": ["x"]}))
+    careers = qsem.read(tmp_path, person_data=pd.DataFrame({"researcher": ["a"], "name": ["Dr A"]}))
     notes = " ".join(careers.notes)
-    assert citations(careers) == {"a": [1, 2, 3]} and "1 paper of 'Example, A.'" in notes
+    assert citations(careers) == {"a": [1, 2, 3]} and "1 paper of 'Example, Ab, Jr.'" in notes
     assert "'a: Example, Ab C.'" in notes
-    assert careers.researchers.loc["a", ["name", "field"]].tolist() == ["Example, Ab C.", "x"]
+    assert careers.researchers.loc["a", "name"] == "Dr A"
 
 
 @pytest.mark.parametrize("senior", [B, ("Example, Zed", "Example Z.", 5)])
@@ -204,6 +204,22 @@ def test_a_file_is_not_given_to_a_coauthor(tmp_path, senior):
     records = records_of([A, senior], [A, senior], [second_profile, senior], [second_profile])
     export_files.scopus(records, tmp_path / "Ab Example.csv")
     assert citations(qsem.read(tmp_path)) == {"Ab Example": [1, 2, 3, 4]}
+
+
+@pytest.mark.parametrize(
+    ("file", "owner", "other", "shared"),
+    [
+        ("Example A", "Example, Ab", "Example, Azed A.", 1),
+        ("Example A", "Example, Ab", "Example, Zed A.", 4),
+        ("Example", "Example-Sample, Ab", "Example, Zed", 4),
+        ("Saemple", "Sämple, Cd", "Saemple, Ef", 1),
+    ],
+)
+def test_a_coauthor_whose_name_fits_the_file(tmp_path, file, owner, other, shared):
+    owner, other = (owner, owner, 1), (other, other, 2)
+    records = records_of(*[[other, owner]] * shared, *[[owner]] * (6 - shared))
+    export_files.scopus(records, tmp_path / f"{file}.csv")
+    assert citations(qsem.read(tmp_path)) == {file: [1, 2, 3, 4, 5, 6]}
 
 
 def test_a_file_named_after_someone_on_few_of_its_papers(tmp_path):
@@ -228,6 +244,12 @@ def test_ids_that_do_not_fit_their_person(scopus):
     assert "select=: '7999999'" in notes and "New, Ef: 7000003 is Other, Ef" in notes
 
 
+def test_an_id_under_a_longer_surname(tmp_path):
+    authors = ("Example-Sample, Ab", "Example-Sample A.", 1), ("Example, A.", "Example A.", 2)
+    export_files.scopus(records_of(authors[:1], authors[1:]), path := tmp_path / "scopus.csv")
+    assert citations(qsem.read(path, select={"Ab Example": 7000001})) == {"Ab Example": [1]}
+
+
 def perish(path, cites, **columns):
     path.parent.mkdir(exist_ok=True)
     rows = {"Cites": cites, "Authors": "A Example", "Title": [f"No. {n}" for n in cites]}
@@ -242,10 +264,24 @@ def test_a_doi_that_is_no_papers_own(tmp_path, doi):
     assert citations(qsem.read(tmp_path)) == {"a": [1, 2], "b": [300, 400]}
 
 
-def test_one_doi_with_a_title_cut_short(tmp_path):
-    titles = ["On luck: a study", "On luck \u2026"]
-    perish(tmp_path / "a.csv", [5, 4], DOI="10.1000/x", Title=titles)
-    assert citations(qsem.read(tmp_path)) == {"a": [5]}
+@pytest.mark.parametrize(
+    ("title", "kept"),
+    [
+        ("On luck \u2026", [5]),
+        ("On <i>luck</i>: a study", [5]),
+        ("RETRACTED: On luck: a study", []),
+    ],
+)
+def test_one_doi_with_two_forms_of_a_title(tmp_path, title, kept):
+    titles, dois = ["A first", "On luck: a study", title], ["", "10.1000/x", "10.1000/x"]
+    perish(tmp_path / "a.csv", [1, 5, 4], DOI=dois, Title=titles)
+    assert sorted(citations(qsem.read(tmp_path))["a"]) == [1, *kept]
+
+
+def test_a_list_of_authors_cut_short(tmp_path):
+    for name, last in (("a", "\u2026"), ("b", "E Other")):
+        perish(tmp_path / f"{name}.csv", [5], Authors=f"A Example, C Sample, {last}")
+    assert citations(qsem.read(tmp_path, select="a; b")) == {"a": [5]}
 
 
 def test_one_title_by_different_coauthors(tmp_path):

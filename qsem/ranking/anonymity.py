@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import reduce
 from itertools import product
 
 import numpy as np
@@ -12,6 +13,7 @@ from qsem.data.reshape import with_counts
 from qsem.errors import ModelError, quote
 from qsem.model.covariates import paper_term, person_term
 from qsem.model.terms import Term
+from qsem.model.terms import product as product_of
 from qsem.ranking.adjustments import Adjustment, Column, members, term_for
 from qsem.ranking.yardstick import Yardstick
 from qsem.results.fitted import Fitted
@@ -28,16 +30,17 @@ def anonymous_summary(fit: Fitted) -> str:
 
 def anonymous_parameters(fit: Fitted) -> pd.DataFrame:
     """A small category can be the reference or a cell of a product, so all of its covariate goes."""
-    table, small, terms = fit.parameters, set(), []
+    table, terms = fit.parameters, []
+    small: set[str] = set()
+    gaps: list[str] = []
     for term, parts, owners in _covariates(fit):
         terms.append(term)
         groups = fit.model.groups.codes[owners] if fit.groups else np.zeros_like(owners)
         if _has_small_cell([groups, *(_cells(part, owners) for part in parts)], owners):
-            small |= {term.column, *term.sources}
-    labels = [
-        label for term in terms if small & {term.column, *term.sources} for label in term.labels
-    ]
-    hidden = table["lhs"].isin(labels) | table["rhs"].isin(labels)
+            small |= set(term.sources)
+            gaps += [] if term.sources else term.labels
+    labels = [label for term in terms if small & set(term.sources) for label in term.labels]
+    hidden = table["lhs"].isin(labels) | table["rhs"].isin(labels + gaps)
     hidden |= table["op"].isin(["~1", ":="]) & bool(labels)
     if fit.groups:
         hidden |= table["group"].isin(_small_groups(fit))
@@ -96,18 +99,15 @@ def anonymous_yardstick(yardstick: Yardstick, fit: Fitted) -> Yardstick:
             if columns != each.columns
             else set(each.centres)
         )
-        adjustments.append(
-            replace(
-                each,
-                columns=columns,
-                centres={k: v for k, v in each.centres.items() if k in labels},
-            )
-        )
-        for label, centre in [
-            *each.centres.items(),
-            *[(None, 0.0)] * (each.gap_centre is not None),
-        ]:
-            stays = label is None or label in labels
+        centres = {label: centre for label, centre in each.centres.items() if label in labels}
+        own = replace(each, columns=columns, centres=centres)
+        effects = [(centre, label in labels) for label, centre in each.centres.items()]
+        if each.gap_centre is not None:
+            common = _n_with_gaps(each, fit) >= FEWEST_MEMBERS
+            own = own if common else replace(own, takes_gaps=False, gap_centre=None)
+            effects.append((each.gap_centre, common))
+        adjustments.append(own)
+        for centre, stays in effects:
             kept += [len(dropped)] * stays
             dropped.append(0.0 if stays else centre)
     if len(kept) == len(dropped):
@@ -142,6 +142,12 @@ def _check_hides_everyone(adjustment: Adjustment, kept: list[Column], fit: Fitte
             f"{quote(adjustment.title)} is held by fewer than {FEWEST_MEMBERS} researchers. Merge it "
             "with another, or leave that covariate out."
         )
+
+
+def _n_with_gaps(adjustment: Adjustment, fit: Fitted) -> int:
+    careers, rows = fit.model.careers, with_counts(fit.model.careers)
+    term = reduce(product_of, (term_for(column, careers, rows) for column in adjustment.columns))
+    return len(np.unique(careers.owners[np.isnan(term.values) & rows]))
 
 
 def _without_small(column: Column, fit: Fitted) -> Column:

@@ -12,6 +12,7 @@ from qsem.data.exports import ownership, people
 from qsem.data.exports.authors import commonest, identified
 from qsem.data.exports.download import ERRATUM, RETRACTED, Download
 from qsem.data.exports.formats import OPENALEX, PUBLISH_OR_PERISH
+from qsem.data.exports.matching import paper_ids
 from qsem.data.exports.names import is_id
 from qsem.data.exports.structured import ANNOUNCED
 from qsem.data.records import Records
@@ -33,7 +34,7 @@ def combine(
     records = pd.concat(
         [own.papers.assign(file=place) for place, own in enumerate(downloads)], ignore_index=True
     )
-    records["paper"] = _paper_ids(records, database)
+    records["paper"], doubts = paper_ids(records, database)
     starts = np.cumsum([0, *(len(own.papers) for own in downloads)])
     authorships = pd.concat(
         [
@@ -46,7 +47,7 @@ def combine(
     names = [own.table.name for own in downloads]
     source = names[0] if len(names) == 1 else f"Each of these {len(names)} exports"
 
-    notes = [note for own in downloads for note in own.table.notes]
+    notes = [note for own in downloads for note in own.table.notes] + doubts
     by_file = database == PUBLISH_OR_PERISH or (select is None and in_folder)
     by_author = downloads[0].owners is None and not by_file
     if not by_author:
@@ -56,9 +57,8 @@ def combine(
         elif downloads[0].owners is None:
             cut = (records["n_authors"] == _LONGEST_OPENALEX_LIST) & (database == OPENALEX)
             unseen = cut | ~records.index.isin(authorships["record"][authorships["author"] != ""])
-            theirs, named, said = ownership.owned(records, authorships, names, persons, unseen)
+            theirs, said = ownership.owned(records, authorships, names, persons, unseen)
             links, notes = links[theirs], notes + said
-            links["name"] = links["researcher"].map(named).fillna("")
     elif select is None:
         raise people.no_selection(authorships, source)
     else:
@@ -124,29 +124,6 @@ def _one_database(downloads: Sequence[Download]) -> str:
             "which count citations differently. Compare people within one."
         )
     return downloads[0].database
-
-
-def _paper_ids(records: pd.DataFrame, database: str) -> pd.Series:
-    """A record without the database's id takes that of one with its DOI, or its wording."""
-    ids = records["paper"].replace("", None)
-    for values in (_dois_by_title(records).replace("", None), records["wording"].replace("", None)):
-        ids = ids.fillna(
-            ids.dropna().sort_values().groupby(values).first().reindex(values).set_axis(ids.index)
-        )
-        ids = ids.fillna(values)
-    unnamed = records["file"].astype(str) + "." + records.index.astype(str)
-    return ids.fillna(f"{database} record " + unnamed).astype(str)
-
-
-def _dois_by_title(records: pd.DataFrame) -> pd.Series:
-    """Chapters may share their book's DOI. A title that is cut short stands for the whole one."""
-    dois = records["doi"].copy()
-    shared = (dois != "") & (records.groupby("doi")["title_key"].transform("nunique") > 1)
-    for _, titles in records["title_key"][shared].groupby(dois[shared]):
-        whole = titles.map({one: max(titles[titles.str.startswith(one)]) for one in set(titles)})
-        if whole.nunique() > 1:
-            dois[titles.index] += " " + whole
-    return dois
 
 
 def _owners(downloads: Sequence[Download], persons: Sequence[str]) -> list[str]:

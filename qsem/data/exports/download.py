@@ -41,7 +41,7 @@ _TITLES = {
         r"|.*\(retracted article\b"
     ),
 }
-_AUTHORS_IN_WORDING = 3  # longer lists are often cut
+_AUTHORS_COMPARED = 3
 AUTHORSHIP = ["record", "id", "name", "short_name", "other_ids"]
 
 
@@ -49,7 +49,7 @@ AUTHORSHIP = ["record", "id", "name", "short_name", "other_ids"]
 class Download:
     table: Table
     database: str
-    # paper, doi, title_key, wording, citations, year, left_out, and what is kept beside them
+    # paper, doi, title_key, first_authors, wording, citations, year, left_out, and what is kept
     papers: pd.DataFrame
     authorships: pd.DataFrame  # AUTHORSHIP; "" for what is not known
     owners: pd.Series | None  # each record's person, if researcher= named a column
@@ -85,6 +85,7 @@ def read_download(table: Table, form: Format, options: ColumnOptions) -> Downloa
         }
     )
     papers["title_key"] = _letters(title)
+    papers["first_authors"] = _first_authors(authorships, papers.index, _AUTHORS_COMPARED)
     papers["wording"] = _wording(papers, authorships)
     unnamed = (papers[["paper", "doi"]] == "").all(axis=1) | papers["n_authors"].isna()
     if (bare := unnamed & (title == "") & np.isnan(years)).any():
@@ -98,20 +99,24 @@ def read_download(table: Table, form: Format, options: ColumnOptions) -> Downloa
 
 def _wording(papers: pd.DataFrame, authorships: pd.DataFrame) -> pd.Series:
     """What tells a paper without an id. Two such records of one file differ if their counts do."""
-    first = authorships.groupby("record").head(_AUTHORS_IN_WORDING)
-    authors = (first["name"].map(loose_key).astype(str) + " ").groupby(first["record"]).sum()
     parts = [
         papers["year"].fillna(0).astype(int).astype(str),
         _letters(papers["journal"]),
-        authors.reindex(papers.index).fillna("").astype(str).str.strip(),
+        _first_authors(authorships, papers.index, 1),
     ]
     wording = papers["title_key"].str.cat(pd.concat(parts, axis=1), sep=" ")
     place = papers["citations"].fillna(-1).groupby(wording).rank(method="dense", ascending=False)
     return (wording + " " + place.astype(int).astype(str)).where(papers["title"] != "", "")
 
 
+def _first_authors(authorships: pd.DataFrame, records: pd.Index, number: int) -> pd.Series:
+    first = authorships.groupby("record").head(number)
+    authors = (first["name"].map(loose_key).astype(str) + " ").groupby(first["record"]).sum()
+    return authors.reindex(records).fillna("").astype(str).str.strip()
+
+
 def _letters(text: pd.Series) -> pd.Series:
-    return text.str.casefold().str.replace(re.compile(r"\W+"), "", regex=True)
+    return text.str.casefold().str.replace(re.compile(r"</?\w+>|\W"), "", regex=True)
 
 
 def _present(table: Table, names: Names) -> list[str]:

@@ -58,10 +58,10 @@ def may_be_one_name(one: str, other: str) -> bool:
     """
     if not loose_key(one) or loose_key(one) != loose_key(other):
         return False
-    fewer, more = sorted(
-        ({word[0] for word in name_key(name).split()[1:-1]} for name in (one, other)), key=len
+    ours, theirs = (
+        {word for word in name_key(name).split()[1:-1] if len(word) == 1} for name in (one, other)
     )
-    if not fewer <= more:
+    if ours and theirs and ours.isdisjoint(theirs):
         return False
     short, long = sorted((name_key(name).split()[0] for name in (one, other)), key=len)
     return short == long or (long.startswith(short) and len(short) not in (2, 3))
@@ -74,7 +74,8 @@ def mentions(text: str, name: str) -> bool:
 
 
 def n_shared_words(text: str, name: str) -> int:
-    return len(_words(text) & set(name_key(name).split()))
+    """Initials do not count."""
+    return len(_words(text) & {word for word in name_key(name).split() if len(word) > 1})
 
 
 def _words(text: str) -> set[str]:

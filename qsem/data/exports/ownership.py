@@ -13,6 +13,7 @@ from qsem.errors import DataError, counted, listing, quote
 
 _SAME_DOWNLOAD = 0.9  # of two files' papers in common
 _FEWEST_TO_TELL = 3
+_OFTEN = 0.25  # of a file's papers
 
 
 @dataclass(frozen=True)
@@ -53,11 +54,8 @@ def owned(
     files: Sequence[str],
     persons: Sequence[str],
     uncertain: pd.Series,
-) -> tuple[pd.Series, dict[str, str], list[str]]:
-    """Which records are their file's owner's, the owners' names, and notes.
-
-    `uncertain` records may lack the owner unseen.
-    """
+) -> tuple[pd.Series, list[str]]:
+    """Which records are their file's owner's, and notes. `uncertain` ones may lack them unseen."""
     known = authorships[authorships["author"] != ""]
     by_id = bool((known["id"] != "").any())
     known = known.assign(who=known["author"] if by_id else known["name"].map(loose_key))
@@ -106,36 +104,42 @@ def owned(
     ]:
         notes.append(f"Check the owners of the files not named after them: {listing(unlike, 100)}.")
     notes += _only_elsewhere(owners, known, records) if by_id else []
-    return theirs, {own.person: own.name for own in owners}, notes
+    return theirs, notes
 
 
 def _owner(own: pd.DataFrame, person: str, totals: pd.Series) -> tuple[str, str]:
     """Of those on most papers: whom the file's name mentions, or who is on most, or least elsewhere."""
-    half, keys = own["paper"].nunique() / 2, own["name"].map(loose_key)
-    counts, by_name = (own["paper"].groupby(by).nunique() for by in (own["who"], keys))
+    half, counts = own["paper"].nunique() / 2, own["paper"].groupby(own["who"]).nunique()
     # Someone with several ids may be on most papers only by name.
-    frequent = own[(own["who"].map(counts) > half) | ((keys.map(by_name) > half) & (keys != ""))]
+    by_name = own["paper"].groupby(own["key"]).transform("nunique").where(own["key"] != "", 0)
+    frequent = own[(own["who"].map(counts) > half) | (by_name > half)]
     authors = commonest(frequent["author"], frequent["who"])
     names = commonest(frequent["name"], frequent["who"]).reindex(authors.index).fillna(authors)
     likeness = {who: _likeness(person, authors[who], names[who]) for who in authors.index}
     order = sorted(
         (who for who in authors.index if counts[who] > half or likeness[who]),
-        key=lambda who: (-likeness[who], -counts[who], totals[who], who),
+        key=lambda who: (
+            -likeness[who],
+            -counts[who],
+            not mentions(person, names[who]),
+            totals[who],
+            who,
+        ),
     )
     return (authors[order[0]], names[order[0]]) if order else ("", "")
 
 
 def _likeness(person: str, author: str, name: str) -> int:
-    """How well a file's name fits an author; 0 without their id or surname."""
-    return int(bare_id(person) == author) or mentions(person, name) * n_shared_words(person, name)
+    """How well a file's name fits an author."""
+    return int(bare_id(person) == author) or n_shared_words(person, name)
 
 
 def _check_name_fits(own: pd.DataFrame, file: str, person: str, author: str, name: str) -> None:
-    names = own["name"][own["author"] == author].unique()
-    if bare_id(person) == author or any(n_shared_words(person, other) for other in names):
+    if any(_likeness(person, author, other) for other in set(own["name"][own["author"] == author])):
         return
-    others = own[["author", "name"]].drop_duplicates().itertuples(index=False)
-    if meant := sorted(other or id_ for id_, other in others if _likeness(person, id_, other)):
+    counts = own["paper"].groupby(own["name"].map(loose_key)).transform("nunique")
+    often = set(own["name"][counts > _OFTEN * own["paper"].nunique()])
+    if meant := sorted(other for other in often if mentions(person, other)):
         raise DataError(
             f"{file} seems named after {quote(meant[0])}, but most of its papers are by {quote(name)}. "
             "Rename it or download it again, or name the people with select= (--select)."

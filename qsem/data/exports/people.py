@@ -1,6 +1,7 @@
 """The authorships of the people who were selected."""
 
 import re
+from collections.abc import Iterable
 
 import pandas as pd
 
@@ -12,6 +13,7 @@ from qsem.data.exports.names import (
     loose_key,
     may_be_one_name,
     mentions,
+    n_shared_words,
     name_key,
 )
 from qsem.data.selection import People
@@ -111,9 +113,7 @@ def _checked_ids(
             if labels and own and not any(mentions(label, name) for label in labels for name in own)
         }
         strange += [f"{person}: {id_} is {name}" for id_, name in others.items()]
-        if (others and len(others) == len(found)) and any(
-            may_be_one_name(label, name) for label in labels for name in names.unique()
-        ):
+        if others and len(others) == len(found) and _names_another(labels, others.values(), names):
             raise DataError(
                 f"The id given for {quote(person)} is that of {listing(others.values())}, while "
                 f"another author is called {quote(person)}. Check the ids; if it is one person, give "
@@ -122,6 +122,16 @@ def _checked_ids(
     notes = [f"No record has these ids in select=: {listing(unused, 100)}."] * bool(unused)
     return notes + [f"Check these ids, which have another name: {listing(strange, 100)}."] * bool(
         strange
+    )
+
+
+def _names_another(labels: list[str], found: Iterable[str], names: pd.Series) -> bool:
+    """A label that shares a word with the name found may be another spelling of it."""
+    shares = any(n_shared_words(label, name) for name in found for label in labels)
+    return any(
+        name_key(label) == name_key(name) if shares else may_be_one_name(label, name)
+        for name in names.unique()
+        for label in labels
     )
 
 
