@@ -127,6 +127,13 @@ def test_papers_without_ids_that_share_a_title(tmp_path):
         qsem.read(tmp_path)
 
 
+@pytest.mark.parametrize("title", ["Total", "Grand total:", "---"])
+def test_a_labelled_row_of_totals_is_no_paper(tmp_path, title):
+    path = perish(tmp_path / "a.csv", [1, 2, 3], Title=["A", "B", title], Year=[2010, 2011, None])
+    with pytest.raises(qsem.DataError, match=r"row 4 .*totals"):
+        qsem.read(path)
+
+
 def test_only_a_blank_is_a_zero_in_scopus(tmp_path):
     export_files.scopus(
         [RECORDS[0] | {"cites": "n/a"}, *RECORDS[1:3]], tmp_path / "a.csv", old=True

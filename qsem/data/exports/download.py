@@ -19,7 +19,7 @@ from qsem.data.exports.formats import (
 )
 from qsem.data.exports.names import bare_id, is_placeholder, loose_key, may_be_one_name
 from qsem.data.grid import is_blank
-from qsem.data.labels import tidy_text
+from qsem.data.labels import ID_OF_TOTALS, tidy_text
 from qsem.data.numbers import GAP_MARKS, BadValueError, parse_years
 from qsem.data.records import counts_and_impact
 from qsem.data.table import Table
@@ -88,9 +88,10 @@ def read_download(table: Table, form: Format, options: ColumnOptions) -> Downloa
     papers["first_authors"] = _first_authors(authorships, papers.index, _AUTHORS_COMPARED)
     papers["wording"] = _wording(papers, authorships)
     unnamed = (papers[["paper", "doi"]] == "").all(axis=1) | papers["n_authors"].isna()
-    if (bare := unnamed & (title == "") & np.isnan(years)).any():
+    untitled = (papers["title_key"] == "") | title.str.lower().str.contains(ID_OF_TOTALS)
+    if (bare := unnamed & untitled & np.isnan(years)).any():
         raise DataError(
-            f"{table.where(int(bare.argmax()))} has no title or year, like a row of "
+            f"{table.where(int(bare.argmax()))} has no paper's title or year, like a row of "
             "totals. Remove it."
         )
     owners = _text(table, chosen("researcher", ()), gaps=()) if options.researcher else None
