@@ -31,6 +31,13 @@ def test_usual_names(papers, same_fit, names):
     assert "year" in same_fit(renamed).model.careers.papers
 
 
+@pytest.mark.parametrize("kind", ["int8", "int64", "uint8", "Int64", "float64"])
+def test_impact_is_the_same_for_every_type_of_count(kind):
+    counts = np.arange(300) % 128
+    papers = pd.DataFrame({"researcher": counts % 3, "citations": pd.array(counts, dtype=kind)})
+    np.testing.assert_allclose(qsem.read(papers).papers["impact"], np.log(counts + 1), rtol=1e-15)
+
+
 def test_options_name_other_columns(papers, same_fit):
     renamed = papers.set_axis(["wer", "jahr", "zitate", *papers.columns[3:]], axis=1)
     same_fit(qsem.read(renamed, researcher="wer", citations="Zitate", year="jahr"))

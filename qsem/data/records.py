@@ -46,7 +46,15 @@ def counts_and_impact(cells: pd.Series, table: Table, logarithms: bool) -> tuple
         )
         return np.expm1(numbers), numbers
     reject(numbers < 0, "is a negative count. Correct it, or empty the cell if it is unknown.")
-    return numbers, np.log1p(numbers)
+    return numbers, _impact(cells, numbers)
+
+
+def _impact(cells: pd.Series, counts: Floats) -> Floats:
+    """Whole counts repeat, and looking their logarithms up is quicker than taking them."""
+    is_whole = isinstance(cells.dtype, np.dtype) and cells.dtype.kind == "i"
+    if is_whole and (highest := int(counts.max(initial=0))) < len(counts):
+        return np.log1p(np.arange(highest + 1.0)).take(cells.to_numpy())
+    return np.log1p(counts)
 
 
 def id_column(table: Table, name: str) -> pd.Series:
