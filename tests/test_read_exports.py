@@ -251,6 +251,13 @@ def test_ids_that_do_not_fit_their_person(scopus):
     assert "select=: '7999999'" in notes and "New, Ef: 7000003 is Other, Ef" in notes
 
 
+def test_swapped_ids_of_people_with_one_given_name(tmp_path):
+    authors = ("Example, Ab C.", "Example A.C.", 1), ("Sample, Ab D.", "Sample A.D.", 2)
+    export_files.scopus(records_of(authors[:1], authors[1:]), path := tmp_path / "scopus.csv")
+    with pytest.raises(qsem.DataError, match="Check the ids"):
+        qsem.read(path, select={"Ab Example": 7000002, "Ab Sample": 7000001})
+
+
 def test_an_id_under_a_longer_surname(tmp_path):
     authors = ("Example-Sample, Ab", "Example-Sample A.", 1), ("Example, A.", "Example A.", 2)
     export_files.scopus(records_of(authors[:1], authors[1:]), path := tmp_path / "scopus.csv")

@@ -94,8 +94,22 @@ def chosen(authorships: pd.DataFrame, people: People) -> tuple[pd.Series, list[s
                     f"{quote(authorships['author'][row])}. List each person once, with their aliases."
                 )
     persons = pd.Series(owners, dtype=str)
+    _check_not_swapped(authorships["name"][persons.index], persons)
     notes = _checked_ids(authorships["name"], people, by_number)
     return persons, notes + _near_misses(authorships, persons, people)
+
+
+def _check_not_swapped(names: pd.Series, persons: pd.Series) -> None:
+    usual = commonest(names, persons)
+    strangers = {
+        str(person): name for person, name in usual.items() if not mentions(str(person), name)
+    }
+    for person, name in strangers.items():
+        if any(may_be_one_name(other, name) for other in strangers):
+            raise DataError(
+                f"The id given for {quote(person)} is that of {quote(name)}, who is on the list too. "
+                "Check the ids."
+            )
 
 
 def _checked_ids(
