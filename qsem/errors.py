@@ -1,6 +1,6 @@
 """The errors that input can cause, and the wording that they share."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 class QsemError(Exception):
@@ -28,6 +28,11 @@ def listing(values: Iterable[object], limit: int = 20) -> str:
     quoted = [quote(value) for value in values]
     rest = f" and {len(quoted) - limit:,} more" if len(quoted) > limit else ""
     return ", ".join(quoted[:limit]) + rest
+
+
+def first_and_more(names: Sequence[object]) -> str:
+    """One name for several files."""
+    return str(names[0]) + f" and {len(names) - 1:,} more" * (len(names) > 1)
 
 
 def quote(value: object) -> str:

@@ -21,7 +21,7 @@ from qsem.data.labels import FORMULA_START
 from qsem.data.numbers import BadValueError, parse_numbers
 from qsem.data.sources import check_years_not_in_folders
 from qsem.data.writer import replacing, write_table
-from qsem.errors import DataError, counted, quote
+from qsem.errors import DataError, counted, first_and_more, quote
 from qsem.model.years import YearOption
 from qsem.pooled.cleaning import cleaned, is_long, roles_of
 from qsem.pooled.fitting import fit_parts
@@ -45,7 +45,7 @@ class Files:
     ) -> None:
         self._paths, self._options, self._folder = paths, options, folder
         self._headers = [header_of(path, options) for path in paths]
-        self._name = str(paths[0]) + f" and {len(paths) - 1:,} more" * (len(paths) > 1)
+        self._name = first_and_more(paths)
         settings = {
             "memory_limit": MEMORY_LIMIT,
             "temp_directory": str(folder / "spill"),

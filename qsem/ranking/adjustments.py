@@ -89,8 +89,7 @@ def design_for(adjustments: Sequence[Adjustment], careers: Careers, rows: Flags)
     terms: list[Term] = []
     centres: dict[str, float] = {}
     for number, adjustment in enumerate(adjustments):
-        parts = [term_for(column, careers, rows) for column in adjustment.columns]
-        term = reduce(product, parts or [slope("", np.zeros(len(rows)))])
+        term = product_for(adjustment, careers, rows)
         gaps = np.isnan(term.values)
         if (gaps & rows).any() and not adjustment.takes_gaps:
             raise _unseen(
@@ -104,6 +103,11 @@ def design_for(adjustments: Sequence[Adjustment], careers: Careers, rows: Flags)
             terms.append(replace(slope(MISSING, gaps.astype(float)), names=(str(number),)))
             centres[str(number)] = adjustment.gap_centre
     return design_of(terms, centres, list(centres), rows)
+
+
+def product_for(adjustment: Adjustment, careers: Careers, rows: Flags) -> Term:
+    parts = [term_for(column, careers, rows) for column in adjustment.columns]
+    return reduce(product, parts or [slope("", np.zeros(len(rows)))])
 
 
 def term_for(column: Column, careers: Careers, rows: Flags) -> Term:

@@ -2,19 +2,17 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import reduce
 from itertools import product
 
 import numpy as np
 import pandas as pd
 
-from qsem.arrays import Floats, Ints
+from qsem.arrays import Flags, Floats, Ints
 from qsem.data.reshape import with_counts
 from qsem.errors import ModelError, quote
 from qsem.model.covariates import paper_term, person_term
 from qsem.model.terms import Term
-from qsem.model.terms import product as product_of
-from qsem.ranking.adjustments import Adjustment, Column, members, term_for
+from qsem.ranking.adjustments import Adjustment, Column, members, product_for, term_for
 from qsem.ranking.yardstick import Yardstick
 from qsem.results.fitted import Fitted
 from qsem.results.summary import write_summary
@@ -63,11 +61,12 @@ def _covariates(fit: Fitted) -> Iterator[tuple[Term, list[Term], Ints]]:
     for own in fit.model.works:
         for term in (term for term in own.terms if term.names != own.year_names):
             parts = [paper_term(careers, own.careers, name, own.counted) for name in term.sources]
-            counted = [
-                replace(part, codes=part.codes[own.counted], values=part.values[own.counted])
-                for part in parts or [term]
-            ]
+            counted = [_in_rows(part, own.counted) for part in parts or [term]]
             yield term, counted, own.careers.owners[own.counted]
+
+
+def _in_rows(term: Term, rows: Flags) -> Term:
+    return replace(term, codes=term.codes[rows], values=term.values[rows])
 
 
 def _cells(term: Term, owners: Ints) -> Ints:
@@ -131,8 +130,7 @@ def _check_hides_everyone(adjustment: Adjustment, kept: list[Column], fit: Fitte
     careers, rows = fit.model.careers, with_counts(fit.model.careers)
     owners, cells = careers.owners[rows], []
     for whole, column in zip(adjustment.columns, kept, strict=True):
-        term = term_for(whole, careers, rows)
-        own = _cells(replace(term, codes=term.codes[rows], values=term.values[rows]), owners)
+        own = _cells(_in_rows(term_for(whole, careers, rows), rows), owners)
         if whole.levels and column.levels:
             own = np.where(np.isin(whole.levels, column.levels)[own], own, -1)
         cells.append(own)
@@ -146,7 +144,7 @@ def _check_hides_everyone(adjustment: Adjustment, kept: list[Column], fit: Fitte
 
 def _n_with_gaps(adjustment: Adjustment, fit: Fitted) -> int:
     careers, rows = fit.model.careers, with_counts(fit.model.careers)
-    term = reduce(product_of, (term_for(column, careers, rows) for column in adjustment.columns))
+    term = product_for(adjustment, careers, rows)
     return len(np.unique(careers.owners[np.isnan(term.values) & rows]))
 
 

@@ -61,9 +61,6 @@ def commonest(names: pd.Series, by: pd.Series) -> pd.Series:
     return ranked.drop_duplicates("by").set_index("by")["name"]
 
 
-def orcids_of(authorships: pd.DataFrame) -> dict[str, set[str]]:
-    """For the authors who have any."""
-    found = authorships["other_ids"].str.findall(ORCID).explode().dropna()
-    return {
-        str(author): set(own) for author, own in found.groupby(authorships["author"][found.index])
-    }
+def with_orcids(authorships: pd.DataFrame) -> set[str]:
+    """The authors who have one."""
+    return set(authorships["author"][authorships["other_ids"].astype(str).str.contains(ORCID)])

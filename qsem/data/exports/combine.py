@@ -17,7 +17,7 @@ from qsem.data.exports.names import is_id
 from qsem.data.exports.structured import ANNOUNCED
 from qsem.data.records import Records
 from qsem.data.selection import Everyone, People
-from qsem.errors import DataError, counted, listing
+from qsem.errors import DataError, counted, first_and_more, listing
 
 _KEPT = ["document_type", "n_authors", "title", "journal", "subject"]
 _LONGEST_OPENALEX_LIST = 100
@@ -94,7 +94,7 @@ def combine(
     frame = rows[["researcher", "citations"]].assign(impact=np.log1p(rows["citations"]))
     frame = pd.concat([frame, rows[["year", "paper"]], rows[kept].replace("", np.nan)], axis=1)
     frame = frame.drop(columns=["year"] * bool(frame["year"].isna().all())).reset_index(drop=True)
-    name = names[0] + f" and {len(names) - 1:,} more" * (len(names) > 1)
+    name = first_and_more(names)
     table = replace(downloads[0].table, frame=frame, name=name, notes=tuple(notes), format=database)
     return Records(table, window=None, database=database), not by_author
 

@@ -7,7 +7,7 @@ from itertools import combinations, permutations
 import pandas as pd
 
 from qsem.data.exports import people
-from qsem.data.exports.authors import commonest, orcids_of
+from qsem.data.exports.authors import commonest, with_orcids
 from qsem.data.exports.names import bare_id, loose_key, may_be_one_name, mentions, n_shared_words
 from qsem.errors import DataError, counted, listing, quote
 
@@ -60,7 +60,7 @@ def owned(
     by_id = bool((known["id"] != "").any())
     known = known.assign(who=known["author"] if by_id else known["name"].map(loose_key))
     totals, notes = known.drop_duplicates(["paper", "who"])["who"].value_counts(), []
-    theirs, owners, orcids = uncertain.copy(), [], orcids_of(known)
+    theirs, owners, orcid_holders = uncertain.copy(), [], with_orcids(known)
     for place, own in known.groupby("file"):
         file, person = files[int(str(place))], persons[int(str(place))]
         author, name = _owner(own, person, totals)
@@ -73,8 +73,8 @@ def owned(
             {other: may_be_one_name(name, other) for other in own["name"].unique()}
         )
         alike &= ~own["paper"].isin(own["paper"][own["author"] == author])
-        if author in orcids:
-            alike &= ~own["author"].isin(orcids)
+        if author in orcid_holders:
+            alike &= ~own["author"].isin(orcid_holders)
         rows, in_file = own[alike | (own["author"] == author)], records["file"] == place
         theirs |= in_file & records["paper"].isin(rows["paper"])
         owners.append(

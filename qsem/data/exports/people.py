@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import pandas as pd
 
-from qsem.data.exports.authors import commonest, orcids_of
+from qsem.data.exports.authors import commonest, with_orcids
 from qsem.data.exports.names import (
     ORCID,
     bare_id,
@@ -52,7 +52,7 @@ def chosen(authorships: pd.DataFrame, people: People) -> tuple[pd.Series, list[s
         _rows_by_value(own) for own in (ids, pd.concat([authorships["key"], short]))
     )
     rows_of_author = _rows_by_value(authorships["author"])
-    orcids = {} if by_id else orcids_of(authorships)
+    orcid_holders = set() if by_id else with_orcids(authorships)
     owners: dict[int, str] = {}
     by_number: dict[str, dict[str, list[int]]] = {}
     for person, aliases in people.items():
@@ -62,13 +62,13 @@ def chosen(authorships: pd.DataFrame, people: People) -> tuple[pd.Series, list[s
         by_number[person] = {id_: rows_of_id.get(id_, []) for id_ in numbers}
         found = dict(by_number[person])
         given = {authorships["author"][row] for own in found.values() for row in own}
-        has_orcid = any(re.fullmatch(ORCID, id_) for id_ in numbers) or given & set(orcids)
+        has_orcid = any(re.fullmatch(ORCID, id_) for id_ in numbers) or given & orcid_holders
         for alias in (
             alias for alias in aliases if bare_id(alias) not in numbers and not (by_id and numbers)
         ):
             named = rows_of_name.get(name_key(alias), [])
             authors = authorships["author"][named].replace("", None).dropna()
-            if has_orcid and (set(authors) - given) & set(orcids):
+            if has_orcid and (set(authors) - given) & orcid_holders:
                 continue  # a namesake bears it, so only the ids count
             found[alias] = named
             with_ids = set(authors[authorships["other_ids"][authors.index] != ""])
