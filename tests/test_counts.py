@@ -11,13 +11,14 @@ from scipy import integrate, optimize, special, stats
 
 import qsem
 from qsem.api.fit import analysis_of
-from qsem.checks.held_out_probability import log_probabilities
+from qsem.checks.held_out_probability import under_count_family, under_lognormal
 from qsem.engine.conditional import ConditionalObjective
 from qsem.engine.counts.families import FAMILIES
 from qsem.engine.counts.integrals import CountCareers
 from qsem.engine.counts.sample import sample_of
 from qsem.engine.counts.table import ProbabilityTable
 from qsem.estimation.problem import all_summaries
+from qsem.results.predictions import expectations, paper_offsets
 
 
 def shape_of(luck):
@@ -380,18 +381,49 @@ def test_one_huge_count(family, hit):
     np.testing.assert_allclose(fit.scores()["sinatra_q"], qsem.fit(papers).scores()["sinatra_q"])
 
 
-@pytest.mark.parametrize("family", ["lognormal", "negative_binomial"])
-def test_held_out_probabilities_add_up_to_1(papers, family):
+def analysis_with_teams(papers, family):
+    fit = qsem.fit(papers, paper_covariates="team", year_effects=False, family=family)
+    return analysis_of(fit, "This test")
+
+
+def test_held_out_probabilities_add_up_to_1(papers):
     is_held_out = papers.index == 0
     papers["citations"] = (papers["citations"] // 40).mask(is_held_out)
-    fit = qsem.fit(papers, paper_covariates="team", year_effects=False, family=family)
-    analysis = analysis_of(fit, "This test")
+    analysis = analysis_with_teams(papers, "lognormal")
 
     total = 0
     for count in range(120):
         counts = papers["citations"].mask(is_held_out, count).to_numpy()
-        total += np.exp(log_probabilities(analysis, counts, is_held_out)[0])
+        total += np.exp(under_lognormal(analysis, counts, is_held_out)[0])
     assert total == pytest.approx(1, abs=2e-3)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_held_out_counts_have_the_probability_of_direct_integration(papers, family):
+    is_held_out = papers.index % 5 == 0
+    kept = papers.assign(citations=papers["citations"].mask(is_held_out))
+    found = under_count_family(
+        analysis_with_teams(papers, family), analysis_with_teams(kept, "lognormal")
+    )
+
+    of_kept = analysis_with_teams(kept, family)
+    careers = of_kept.dataset.careers()
+    priors = expectations(of_kept, careers)
+    offsets = paper_offsets(of_kept, careers)
+    counts = papers["citations"].to_numpy()
+
+    def loglik(person, rows):
+        def log_joint(q):
+            of_papers = FAMILIES[family](counts[rows], q + offsets[rows], priors.luck[person])[0]
+            deviation = priors.variance[person] ** 0.5
+            return of_papers.sum() + stats.norm.logpdf(q, priors.mean[person], deviation)
+
+        return log_integral(log_joint, -5, 12)
+
+    for person in range(3):
+        is_theirs = careers.owners == person
+        expected = loglik(person, is_theirs) - loglik(person, is_theirs & ~is_held_out)
+        assert found[person] == pytest.approx(expected, abs=1e-3)
 
 
 def test_the_noise_of_a_million_papers_does_not_stop_the_search(monkeypatch):

@@ -1,13 +1,12 @@
 """Comparing the families by cross-validation: how well each predicts the counts of held-out papers."""
 
 from dataclasses import replace
-from itertools import product
 
 import numpy as np
 import pandas as pd
 
 from qsem.arrays import Flags, Floats, Ints
-from qsem.checks.held_out_probability import log_probabilities
+from qsem.checks.held_out_probability import under_count_family, under_lognormal
 from qsem.data.careers import Careers
 from qsem.data.dataset import Dataset
 from qsem.errors import ModelError, QsemError
@@ -15,7 +14,7 @@ from qsem.model.builder import build
 from qsem.model.design import Design
 from qsem.model.families import categories_of_papers
 from qsem.model.model import Model
-from qsem.model.specification import FAMILY_TITLES
+from qsem.model.specification import FAMILY_TITLES, LOGNORMAL
 from qsem.progress import progress_bar
 from qsem.results.analysis import Analysis, analyse
 from qsem.simulate.arguments import Seed, generator
@@ -109,13 +108,23 @@ def _cross_validate(model: Model, careers: Careers, folds: Ints) -> dict[str, Fl
     counts = np.expm1(careers.papers["impact"].to_numpy()).round()
     n_researchers = len(careers.researchers)
     totals: dict[str, Floats] = {family: np.zeros(n_researchers) for family in FAMILY_TITLES}
-    fits = list(product(np.unique(folds[folds != _NEVER]), FAMILY_TITLES))
-    for fold, family in progress_bar("Comparing", "fits", fits):
+    count_fits = {
+        family: analyse(_in_family(model, family), Dataset.of(careers))
+        for family in FAMILY_TITLES
+        if family != LOGNORMAL
+    }
+    for fold in progress_bar("Comparing", "folds", np.unique(folds[folds != _NEVER])):
         is_held_out = folds == fold
-        in_family = replace(model, specification=replace(model.specification, family=family))
-        analysis = analyse(in_family, Dataset.of(_without_counts(careers, is_held_out)))
-        totals[family] += log_probabilities(analysis, counts, is_held_out)
+        kept = Dataset.of(_without_counts(careers, is_held_out))
+        of_kept = analyse(_in_family(model, LOGNORMAL), kept)
+        totals[LOGNORMAL] += under_lognormal(of_kept, counts, is_held_out)
+        for family, of_all in count_fits.items():
+            totals[family] += under_count_family(of_all, of_kept)
     return totals
+
+
+def _in_family(model: Model, family: str) -> Model:
+    return replace(model, specification=replace(model.specification, family=family))
 
 
 def _without_counts(careers: Careers, is_held_out: Flags) -> Careers:

@@ -4,9 +4,10 @@ import numpy as np
 
 from qsem.arrays import Flags, Floats
 from qsem.data.careers import Careers
-from qsem.engine.counts.families import FAMILIES
-from qsem.engine.counts.integrals import CountCareers
+from qsem.engine.counts.solution import held_out_logliks
+from qsem.engine.optimizer import NotConvergedError
 from qsem.estimation.problem import all_summaries
+from qsem.estimation.solving import not_converged
 from qsem.results.analysis import Analysis
 from qsem.results.predictions import expectations, paper_offsets
 from qsem.syntax.table import BETWEEN
@@ -14,45 +15,31 @@ from qsem.syntax.table import BETWEEN
 _N_NODES = 41
 
 
-def log_probabilities(analysis: Analysis, counts: Floats, is_held_out: Flags) -> Floats:
+def under_count_family(of_all: Analysis, of_kept: Analysis) -> Floats:
     """Return each researcher's log-probability of their held-out counts, given their other papers.
 
-    The fit is of careers in memory, in which the held-out papers have no count. `counts` (papers,)
-    has those too, and NaN where a count is unknown.
+    `of_all` is the count family's fit of all papers, from which that of the kept ones starts.
+    `of_kept` is any family's fit of the same careers, in which the held-out papers have no count.
     """
-    if analysis.model.for_counts:
-        return _under_count_family(analysis, counts, is_held_out)
-    return _under_lognormal(analysis, counts, is_held_out)
-
-
-def _under_count_family(analysis: Analysis, counts: Floats, is_held_out: Flags) -> Floats:
-    """Return the log-likelihood of all counts, less that of the counts that were fitted."""
-    from scipy.sparse import csr_array
-
-    careers = analysis.dataset.careers()
-    n_researchers = len(careers.researchers)
-    expected = expectations(analysis, careers)
-    offsets = paper_offsets(analysis, careers)
-
-    def loglik(rows: Flags, luck: float) -> Floats:
-        count_careers = CountCareers(
-            FAMILIES[analysis.model.family],
-            careers.owners[rows],
-            n_researchers,
-            counts[rows].astype(np.intp),
-            csr_array(offsets[rows, None]),  # as one covariate, whose slope is 1
-        )
-        return count_careers.integrate(expected.mean, expected.variance, luck, np.ones(1)).loglik
-
-    log_probability = np.zeros(n_researchers)
-    for luck in np.unique(expected.luck):  # groups may differ in it
-        rows = ~np.isnan(counts) & (expected.luck[careers.owners] == luck)
-        log_probability += loglik(rows, luck) - loglik(rows & ~is_held_out, luck)
+    estimates = of_all.estimates
+    kept = all_summaries(of_kept.chunks)
+    try:
+        by_group = held_out_logliks(of_all.model.family, estimates.solution, kept)
+    except NotConvergedError as error:
+        raise not_converged(estimates.problem) from error
+    group_codes = of_all.model.design.group_codes(of_all.dataset.careers())
+    log_probability = np.empty(len(group_codes))
+    for group, logliks in enumerate(by_group):
+        log_probability[group_codes == group] = logliks
     return log_probability
 
 
-def _under_lognormal(analysis: Analysis, counts: Floats, is_held_out: Flags) -> Floats:
-    """Take a count as a rounded impact, and integrate over each researcher's posterior of Q."""
+def under_lognormal(analysis: Analysis, counts: Floats, is_held_out: Flags) -> Floats:
+    """Return the same for a log-normal fit, in which the held-out papers have no count.
+
+    `counts` (papers,) has those too. A count is taken as a rounded impact, and its probability is
+    integrated over the researcher's posterior of Q.
+    """
     from scipy.special import logsumexp
 
     careers = analysis.dataset.careers()

@@ -204,7 +204,7 @@ class ConditionalObjective:
         likelihood_of: Callable[[PaperRows], CareerLikelihood],
         summaries: Sequence[Summaries],
         scaled: Scaled,
-        on_step: Callable[[], object],
+        on_step: Callable[[], object] = lambda: None,
     ) -> None:
         pairs = zip(scaled.original_rams, summaries, strict=True)
         self._groups = [_ConditionalGroup(likelihood_of, ram, members) for ram, members in pairs]

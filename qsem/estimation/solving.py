@@ -105,7 +105,7 @@ def _solve(
             f"{', in every group' if problem.groups else ''}. These cannot tell drift from Q and luck."
         ) from error
     except NotConvergedError as error:
-        raise _not_converged(problem, by_semopy=other_program is not None) from error
+        raise not_converged(problem, by_semopy=other_program is not None) from error
     except NotIdentifiedError as error:
         raise _not_identified(problem, values, error) from error
     except TooLargeError as error:
@@ -157,7 +157,8 @@ def _linearise(
     )
 
 
-def _not_converged(problem: Problem, by_semopy: bool) -> ConvergenceError:
+def not_converged(problem: Problem, by_semopy: bool = False) -> ConvergenceError:
+    """Return the error for a search that reached no maximum, with advice for this kind of model."""
     family = problem.family
     if problem.table.binary:
         return ConvergenceError(

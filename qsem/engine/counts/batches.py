@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from scipy.sparse import csc_array, csr_array
 
 # A batch holds about this many papers, or this many scores of slopes, whichever comes first.
-_BATCH_PAPERS = 10_000
+_BATCH_PAPERS = 5_000
 _BATCH_SCORES = 100_000
 
 

@@ -11,6 +11,7 @@ luck. It returns an array (8, n) with the rows f, f', f'', g, g', g'', h and h'.
 
 import math
 from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 
@@ -124,6 +125,7 @@ def _lognormal_luck_derivatives(f1: Floats, f2: Floats, f3: Floats, f4: Floats) 
     return [g, g1, g2, h, h1]
 
 
+@lru_cache(maxsize=8)  # a table asks again for each part that it fills
 def dispersion(luck: float) -> tuple[float, float, float]:
     """Return the negative binomial's dispersion alpha, and its two derivatives by luck.
 
@@ -167,7 +169,8 @@ def negative_binomial(counts: Ints, predictor: Floats, luck: float) -> Floats:
     from scipy.special import gammaln
 
     alpha, alpha_by_luck, alpha_by_luck_twice = dispersion(luck)
-    log_sum, slope_sum, squared_slope_sum = _rising_sums(counts, alpha)
+    distinct_counts, places = np.unique(counts, return_inverse=True)
+    log_sum, slope_sum, squared_slope_sum = _rising_sums(distinct_counts, alpha)[:, places]
     rate = np.exp(predictor)
     x = alpha * rate
     damped_rate = rate / (1 + x)
@@ -243,9 +246,9 @@ def _log_ratio(x: Floats) -> tuple[Floats, Floats, Floats]:
     second = (-1 / (1 + x) ** 2 - 2 * first) / x
     # Near 0 these formulas for the derivatives cancel, so the Taylor series replaces them.
     is_small = x < _SERIES_BELOW
-    small_x = np.minimum(x, _SERIES_BELOW)
-    first = np.where(is_small, _FIRST_DERIVATIVE_SERIES(small_x), first)
-    second = np.where(is_small, _SECOND_DERIVATIVE_SERIES(small_x), second)
+    if is_small.any():
+        first[is_small] = _FIRST_DERIVATIVE_SERIES(x[is_small])
+        second[is_small] = _SECOND_DERIVATIVE_SERIES(x[is_small])
     return value, first, second
 
 

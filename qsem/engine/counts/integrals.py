@@ -145,12 +145,13 @@ class CountCareers:
         order = batch_order(owners, sizes)
         self._owners = owners[order]
         self._design = None if design is None else design[order]
-        self._distinct_counts = np.unique(counts)
-        self._count_indices = np.searchsorted(self._distinct_counts, counts[order])
+        self._distinct_counts, self._count_indices = np.unique(counts[order], return_inverse=True)
         self._batches = career_batches(sizes, self._design)
-        # These are first guesses of the peak and curvature of each career's log-likelihood in Q.
+        self._sizes = np.maximum(sizes, 1)
+        # These are first guesses of the peak and curvature of each career's log-likelihood. The peak
+        # is that of the papers' mean predictor, which the slopes hardly move.
         log_count_sums = np.bincount(owners, np.log(counts + 0.5), n_researchers)
-        self._peak = log_count_sums / np.maximum(sizes, 1)
+        self._peak = log_count_sums / self._sizes
         self._curvature = sizes / 2
 
     @classmethod
@@ -171,7 +172,8 @@ class CountCareers:
         n_papers = len(self._count_indices)
         n_shared = 1 + len(slopes)
         offsets = np.zeros(n_papers) if self._design is None else self._design @ slopes
-        likely_q = means + self._likely_shifts(slice(None), means, variances)
+        centres = means + np.bincount(self._owners, offsets, n_researchers) / self._sizes
+        likely_q = means + self._likely_shifts(slice(None), centres, variances)
         table.prepare(self._count_indices, offsets + likely_q[self._owners])
 
         loglik = np.zeros(n_researchers)
@@ -187,7 +189,7 @@ class CountCareers:
             papers = _BatchLikelihood(table, batch, self._count_indices[batch.papers], unshifted)
             added_variance[researchers] = _variance_to_add(papers, variances[researchers])
             variance = variances[researchers] + added_variance[researchers]
-            mode, deviation = self._posterior_mode(papers, means[researchers], variance)
+            mode, deviation = self._posterior_mode(papers, centres[researchers], variance)
             lowest_predictor = min(lowest_predictor, float(papers.predictors(mode).min()))
 
             part = _quadrature(papers, variance, mode, deviation)
@@ -225,33 +227,34 @@ class CountCareers:
             hessian[1:, 0] = hessian[0, 1:]
         return hessian
 
-    def _likely_shifts(self, researchers: Ints | slice, mean: Floats, variance: Floats) -> Floats:
+    def _likely_shifts(self, researchers: Ints | slice, centre: Floats, variance: Floats) -> Floats:
         """Return the modes that normal likelihoods with the remembered peaks would give.
 
-        The priors' `mean` and `variance` and the result are (researchers,).
+        `centre` is the papers' mean predictor with Q at the prior's mean, and `variance` is the
+        prior's. Both are (researchers,), as is the result.
         """
         relative_precision = variance * self._curvature[researchers]
-        return (self._peak[researchers] - mean) * relative_precision / (1 + relative_precision)
+        return (self._peak[researchers] - centre) * relative_precision / (1 + relative_precision)
 
     def _posterior_mode(
-        self, papers: _BatchLikelihood, mean: Floats, variance: Floats
+        self, papers: _BatchLikelihood, centre: Floats, variance: Floats
     ) -> tuple[Floats, Floats]:
         """Return the posterior mode of each shift, and its standard deviation by the curvature.
 
-        The priors' `mean` and `variance` and both results are (researchers,). Newton's method
-        finds the modes. Raise LinAlgError if one of them is not in the table's range.
+        The arguments are as in `_likely_shifts`, and both results are (researchers,). Newton's
+        method finds the modes. Raise LinAlgError if one of them is not in the table's range.
         """
         researchers = papers.batch.researchers
         low, high = papers.shift_range()
         if (low < high).all():
-            mode = np.clip(self._likely_shifts(researchers, mean, variance), low, high)
+            mode = np.clip(self._likely_shifts(researchers, centre, variance), low, high)
             for _ in range(_MOST_NEWTON_STEPS):
                 first, second = papers.derivatives(mode)
                 curvature = np.maximum(-second, 1e-6)
                 precision = curvature + 1 / variance
                 step = (first - mode / variance) / precision
                 if (step**2 * precision).max() < _MODE_TOLERANCE**2:
-                    self._peak[researchers] = mean + mode + first / curvature
+                    self._peak[researchers] = centre + mode + first / curvature
                     self._curvature[researchers] = curvature
                     return mode + step, precision**-0.5
                 # The step's sign narrows the bracket, and a step may cross at most half of it.
@@ -260,7 +263,7 @@ class CountCareers:
                 longest_step = np.minimum((high - low) / 2, _LONGEST_STEP)
                 mode = mode + np.clip(step, -longest_step, longest_step)
         # The remembered peaks may have caused the failure, so the next call starts afresh.
-        self._peak[researchers] = mean
+        self._peak[researchers] = centre
         self._curvature[researchers] = 0.1
         raise np.linalg.LinAlgError
 

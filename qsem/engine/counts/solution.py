@@ -25,7 +25,11 @@ from qsem.engine.summaries import Summaries
 _RUNAWAY = -20.0  # a log rate that only a coefficient on its way to minus infinity reaches
 _LEAST_FIXED_LUCK = 0.3
 _LARGEST_SAMPLE = 0.25  # of all papers; a larger one costs more steps than it saves
-_CLOSE_ENOUGH_IN_A_SAMPLE = 1.0  # a decrement, which is within the sample's own error
+
+# These three are decrements.
+_CLOSE_ENOUGH = 1e-8  # which is a ten-thousandth of a standard error
+_CLOSE_ENOUGH_TO_PREDICT = 1e-6
+_CLOSE_ENOUGH_IN_A_SAMPLE = 1.0  # which is within the sample's own error
 
 
 def solve_counts(
@@ -57,10 +61,27 @@ def solve_counts(
                 start = better
 
     objective = ConditionalObjective(likelihood_of, summaries, scaled, on_step)
-    maximum = maximise(objective, normal.cone, start)
+    maximum = maximise(objective, normal.cone, start, close_enough=_CLOSE_ENOUGH)
     _check_is_finite(objective, maximum)
     solution = solution_at(scaled, objective, normal.cone, maximum)
     return replace(solution, of_logarithms=normal.parameters)
+
+
+def held_out_logliks(family: str, solution: Solution, kept: Sequence[Summaries]) -> list[Floats]:
+    """Fit only some of a solution's papers, and return the log-probabilities of the others.
+
+    `kept` has the same groups and researchers as the solution. The result has an array for each
+    group, (researchers,), with the log-probability of their other papers given the kept ones.
+    """
+    of_all = solution.objective
+    assert isinstance(of_all, ConditionalObjective)
+    of_kept = ConditionalObjective(partial(_likelihood_of, family), kept, solution.scaled)
+    start = moved_inside(solution.maximum, start_values(solution.scaled, solution.cone))
+    maximum = maximise(of_kept, solution.cone, start, close_enough=_CLOSE_ENOUGH_TO_PREDICT)
+    _check_is_finite(of_kept, maximum)
+    all_terms = of_all.terms(of_all.at(maximum.point.parameters))
+    pairs = zip(all_terms, of_kept.terms(maximum.point), strict=True)
+    return [whole.loglik - part.loglik for whole, part in pairs]
 
 
 def _n_papers(summaries: Sequence[Summaries]) -> int:

@@ -8,16 +8,21 @@ polynomials. A cell is filled only when it, or a cell near it, is first needed.
 The names f, g and h are those of `qsem.engine.counts.families`.
 """
 
+from functools import cache
+
 import numpy as np
 
 from qsem.arrays import Floats, Ints
 from qsem.engine.counts.families import Family
 
-# The range of the linear predictor, and the width of a cell.
+# The range of the linear predictor.
 LOWEST = -40.0
 HIGHEST = 24.0
-STEP = 0.1
-_N_CELLS = round((HIGHEST - LOWEST) / STEP) + 1  # for each distinct count
+
+# The width of a cell. Luck smooths the log-probabilities, so that wide cells are as accurate.
+_NARROW = 0.1
+_WIDE = 0.2
+_SMOOTHING_LUCK = 0.25
 
 # A cell has three polynomials. These rows hold their coefficients, from the lowest power up.
 _ROWS_OF_F = range(6)
@@ -25,13 +30,15 @@ _ROWS_OF_G = range(6, 12)
 _ROWS_OF_H = range(12, 16)
 _N_ROWS = 16
 
-# These three are numbers of cells.
-_FIRST_CAPACITY = 4096
-_NEIGHBOURS = 12  # on each side of a cell, which are filled with it
+_REACH = 1.0  # on each side of a cell, within which the other cells are filled with it
+
+# These two are numbers of cells.
+_FIRST_CAPACITY = 50  # for each distinct count
 _FILLED_AT_ONCE = 1024  # so that the family's arrays stay in the processor's cache
 
 
-def _hermite_matrix(n_conditions: int) -> Floats:
+@cache
+def _hermite_matrix(n_conditions: int, width: float) -> Floats:
     """Return the matrix that turns a function's values at two knots into polynomial coefficients.
 
     Each knot gives `n_conditions` numbers: the value and then its derivatives by the predictor.
@@ -41,12 +48,10 @@ def _hermite_matrix(n_conditions: int) -> Floats:
     conditions = []
     for knot in (0, 1):
         for order in range(n_conditions):
-            conditions.append([monomial.deriv(order)(knot) / STEP**order for monomial in monomials])
+            conditions.append(
+                [monomial.deriv(order)(knot) / width**order for monomial in monomials]
+            )
     return np.linalg.inv(conditions)
-
-
-_QUINTIC = _hermite_matrix(3)
-_CUBIC = _hermite_matrix(2)
 
 
 class ProbabilityTable:
@@ -59,9 +64,11 @@ class ProbabilityTable:
         self._family = family
         self._counts = counts
         self._luck = luck
-        # A cell's key is count index * _N_CELLS + its position along the predictor.
-        self._column_of_key = np.zeros(len(counts) * _N_CELLS, dtype=np.int32)
-        self._coefficients = np.empty((_N_ROWS, _FIRST_CAPACITY))
+        self._width = _WIDE if luck > _SMOOTHING_LUCK else _NARROW
+        self._n_cells = round((HIGHEST - LOWEST) / self._width) + 1  # for each distinct count
+        # A cell's key is count index * n_cells + its position along the predictor.
+        self._column_of_key = np.zeros(len(counts) * self._n_cells, dtype=np.int32)
+        self._coefficients = np.empty((_N_ROWS, 1 + _FIRST_CAPACITY * len(counts)))
         self._n_columns = 1  # column 0 is never used, so that 0 can mean "not filled yet"
 
     def locate(self, count_indices: Ints, predictor: Floats) -> tuple[Ints, Floats]:
@@ -70,7 +77,7 @@ class ProbabilityTable:
         `count_indices` is (papers,) and points into the distinct counts. `predictor` and both
         results are (papers,) or (nodes, papers). A predictor beyond the range is moved to its end.
         """
-        keys, fraction = _cells_of(count_indices, predictor)
+        keys, fraction = self._cells_of(count_indices, predictor)
         columns = self._column_of_key.take(keys)
         if not columns.all():
             self._fill_around(keys[columns == 0])
@@ -82,21 +89,21 @@ class ProbabilityTable:
 
         This changes no result, but one large fill is much quicker than many small ones.
         """
-        keys, _ = _cells_of(count_indices, predictor)
+        keys, _ = self._cells_of(count_indices, predictor)
         self._fill_around(keys)
 
     def log_probability(self, columns: Ints, fraction: Floats) -> tuple[Floats, Floats, Floats]:
         """Return f, f' and f'': the log-probability and its two derivatives by the predictor."""
         value, first, half_second = self._taylor_terms(_ROWS_OF_F, columns, fraction, order=2)
-        first *= 1 / STEP
-        second = np.multiply(half_second, 2 / STEP**2, out=half_second)
+        first *= 1 / self._width
+        second = np.multiply(half_second, 2 / self._width**2, out=half_second)
         return value, first, second
 
     def by_luck(self, columns: Ints, fraction: Floats) -> tuple[Floats, Floats, Floats]:
         """Return g, g' and h: the derivatives by luck, by luck and predictor, and by luck twice."""
         by_luck, mixed = self._taylor_terms(_ROWS_OF_G, columns, fraction, order=1)
         (by_luck_twice,) = self._taylor_terms(_ROWS_OF_H, columns, fraction, order=0)
-        mixed *= 1 / STEP
+        mixed *= 1 / self._width
         return by_luck, mixed, by_luck_twice
 
     def _taylor_terms(
@@ -123,7 +130,8 @@ class ProbabilityTable:
         """Fill the cells with these keys, which may repeat, and their neighbours, if still empty."""
         is_wanted = np.zeros(len(self._column_of_key), dtype=bool)
         is_wanted[keys] = True
-        neighbours = np.flatnonzero(is_wanted)[:, None] + np.arange(-_NEIGHBOURS, _NEIGHBOURS + 1)
+        reach = round(_REACH / self._width)
+        neighbours = np.flatnonzero(is_wanted)[:, None] + np.arange(-reach, reach + 1)
         is_wanted.put(neighbours, True, mode="clip")
         wanted = np.flatnonzero(is_wanted)
         empty = wanted[self._column_of_key[wanted] == 0]
@@ -144,29 +152,31 @@ class ProbabilityTable:
     def _polynomials(self, keys: Ints) -> Floats:
         """Return the coefficients of the cells with these keys, (rows, keys)."""
         # Knots are numbered like cells, but each count has one more. Neighbours share a knot.
-        left_knots = keys + keys // _N_CELLS
-        knots = np.union1d(left_knots, left_knots + 1)
-        count_indices, positions = np.divmod(knots, _N_CELLS + 1)
-        values = self._family(self._counts[count_indices], LOWEST + STEP * positions, self._luck)
+        left_knots = keys + keys // self._n_cells
+        knots, places = np.unique([left_knots, left_knots + 1], return_inverse=True)
+        count_indices, positions = np.divmod(knots, self._n_cells + 1)
+        predictors = LOWEST + self._width * positions
+        values = self._family(self._counts[count_indices], predictors, self._luck)
 
-        left = np.searchsorted(knots, left_knots)
+        left, right = places.reshape(2, -1)
         at_left = values[:, left]
-        at_right = values[:, left + 1]
-        f = _QUINTIC @ np.vstack([at_left[:3], at_right[:3]])
-        g = _QUINTIC @ np.vstack([at_left[3:6], at_right[3:6]])
-        h = _CUBIC @ np.vstack([at_left[6:], at_right[6:]])
+        at_right = values[:, right]
+        quintic = _hermite_matrix(3, self._width)
+        cubic = _hermite_matrix(2, self._width)
+        f = quintic @ np.vstack([at_left[:3], at_right[:3]])
+        g = quintic @ np.vstack([at_left[3:6], at_right[3:6]])
+        h = cubic @ np.vstack([at_left[6:], at_right[6:]])
         return np.vstack([f, g, h])
 
+    def _cells_of(self, count_indices: Ints, predictor: Floats) -> tuple[Ints, Floats]:
+        """Return the key of each predictor's cell, and how far across the cell it lies.
 
-def _cells_of(count_indices: Ints, predictor: Floats) -> tuple[Ints, Floats]:
-    """Return the key of each predictor's cell, and how far across the cell it lies.
-
-    `count_indices` is (papers,). `predictor` and both results are (papers,) or (nodes, papers).
-    """
-    position = np.clip(predictor, LOWEST, HIGHEST)
-    position -= LOWEST
-    position *= 1 / STEP
-    cells = np.floor(position)
-    position -= cells
-    cells += count_indices * float(_N_CELLS)
-    return cells.astype(np.intp), position
+        `count_indices` is (papers,). `predictor` and both results are (papers,) or (nodes, papers).
+        """
+        position = np.clip(predictor, LOWEST, HIGHEST)
+        position -= LOWEST
+        position *= 1 / self._width
+        cells = np.floor(position)
+        position -= cells
+        cells += count_indices * float(self._n_cells)
+        return cells.astype(np.intp), position
