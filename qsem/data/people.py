@@ -18,6 +18,8 @@ from qsem.data.table import Table
 from qsem.data.variables import tidy_categories
 from qsem.errors import DataError, counted, listing, quote
 
+_N_ROWS_TRIED = 5_000
+
 
 def value_per_person(column: pd.Series, owners: Ints, n_researchers: int) -> pd.Series | None:
     """Return each researcher's value, or None if any researcher has two different values.
@@ -26,24 +28,38 @@ def value_per_person(column: pd.Series, owners: Ints, n_researchers: int) -> pd.
     researcher. The result has shape (n_researchers,). A value may be filled in on only some of a
     researcher's papers.
     """
+    # A column of papers nearly always shows two values of one person early on.
+    first_rows = slice(_N_ROWS_TRIED)
+    if _example_rows(column.iloc[first_rows], owners[first_rows], n_researchers) is None:
+        return None
+    example_rows = _example_rows(column, owners, n_researchers)
+    if example_rows is None:
+        return None
+    return pd.Series(column.array.take(example_rows, allow_fill=True))
+
+
+def _example_rows(column: pd.Series, owners: Ints, n_researchers: int) -> Ints | None:
+    """Return one filled row of each researcher, or -1, unless another of their rows differs."""
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iufb":
         values = column.to_numpy()
-        filled_rows = np.flatnonzero(values == values)  # NaN alone differs from itself
+        is_filled = values == values  # NaN alone differs from itself
     else:
         try:
             values, _ = pd.factorize(column)
         except TypeError:  # the cells hold lists or other values that cannot be hashed
             return None
-        filled_rows = np.flatnonzero(values >= 0)
+        is_filled = values >= 0
 
-    # Take one filled row of each researcher, and compare all their filled rows with it.
-    filled_owners = owners[filled_rows]
+    filled_rows = np.flatnonzero(is_filled)
+    filled_values = values
+    if not is_filled.all():
+        owners = owners[filled_rows]
+        filled_values = values[filled_rows]
     example_rows = np.full(n_researchers, -1)
-    example_rows[filled_owners] = filled_rows
-    example_values = values[example_rows]
-    if not np.array_equal(values[filled_rows], example_values[filled_owners]):
+    example_rows[owners] = filled_rows
+    if not np.array_equal(filled_values, values[example_rows].take(owners)):
         return None
-    return pd.Series(column.array.take(example_rows, allow_fill=True))
+    return example_rows
 
 
 def places_among(ids: pd.Index, others: pd.Index) -> Ints:

@@ -26,6 +26,8 @@ def typed(table: Table, name: str, as_categories: bool) -> pd.Series:
     column = table.frame[name]
     if as_categories and column.dtype != "category":
         return coded(column)
+    if any(map(_is_word, column.head(_N_VALUES_TRIED).tolist())):
+        return column  # most text shows itself at once, which spares the work on the rest
     factorized = _factorized_text(column)
     if factorized is None:
         return column
@@ -35,10 +37,7 @@ def typed(table: Table, name: str, as_categories: bool) -> pd.Series:
     if truth is not None:
         values = pd.Series(truth.array.take(codes, allow_fill=True), index=column.index)
         return values if values.isna().any() else values.astype(bool)
-    # Most text fails on its first values, which spares the work on the rest.
     first_values = distinct.head(_N_VALUES_TRIED)
-    if any(map(_is_word, first_values.tolist())):
-        return column
     try:
         parse_numbers(first_values, point_is_decimal=True, may_be_large=False)
         if _are_codes(distinct, table):
@@ -75,12 +74,13 @@ def tidy_categories(
     if not 0 < len(distinct) <= limit or types.infer_dtype(distinct) in ("date", "datetime"):
         return column, []
 
-    known = codes >= 0
-    counts = np.bincount(codes[known], None if weights is None else weights[known])
+    counts = np.bincount(codes + 1, weights)[1:]  # the first is that of the gaps
     text = tidy_text(distinct)
     merged = merge_spellings(text, counts)
     # NA may be a country or a region, so it is a gap only among numbers.
     values = merged.mask(merged.str.lower().isin(set(GAP_MARKS) - {"na"}))
+    if values.array.equals(distinct.array) and values.dtype == column.dtype:
+        return column, []
     tidy = pd.Series(values.array.take(codes, allow_fill=True), index=column.index)
     return tidy, _spelling_notes(name, text, merged)
 
@@ -119,11 +119,13 @@ def _truth_values(distinct: pd.Series) -> pd.Series | None:
 
 
 def _is_word(value: object) -> bool:
-    """Return whether a value is text that has a letter, and does not stand for a gap."""
+    """Return whether a value is text that has a letter, and is not true, false or a gap."""
     if not isinstance(value, str):
         return False
     text = value.strip().lower()
-    return text not in GAP_MARKS and _LETTER.search(text) is not None
+    if text in GAP_MARKS or text in _TRUTH_VALUES:
+        return False
+    return _LETTER.search(text) is not None
 
 
 def _are_codes(distinct: pd.Series, table: Table) -> bool:
