@@ -12,12 +12,14 @@ from scipy import integrate, optimize, special, stats
 import qsem
 from qsem.api.fit import analysis_of
 from qsem.checks.held_out_probability import under_count_family, under_lognormal
+from qsem.data.dataset import Dataset
 from qsem.engine.conditional import ConditionalObjective
 from qsem.engine.counts.families import FAMILIES
 from qsem.engine.counts.integrals import CountCareers
 from qsem.engine.counts.sample import sample_of
 from qsem.engine.counts.table import ProbabilityTable
 from qsem.estimation.problem import all_summaries
+from qsem.results.analysis import analyse
 from qsem.results.predictions import expectations, paper_offsets
 
 
@@ -402,11 +404,10 @@ def test_held_out_probabilities_add_up_to_1(papers):
 def test_held_out_counts_have_the_probability_of_direct_integration(papers, family):
     is_held_out = papers.index % 5 == 0
     kept = papers.assign(citations=papers["citations"].mask(is_held_out))
-    found = under_count_family(
-        analysis_with_teams(papers, family), analysis_with_teams(kept, "lognormal")
-    )
+    of_all = analysis_with_teams(papers, family)
+    of_kept = analyse(of_all.model, Dataset.of(qsem.read(kept)))
+    found = under_count_family(of_all, of_kept)
 
-    of_kept = analysis_with_teams(kept, family)
     careers = of_kept.dataset.careers()
     priors = expectations(of_kept, careers)
     offsets = paper_offsets(of_kept, careers)
