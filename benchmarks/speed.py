@@ -77,7 +77,7 @@ FEATURES = {
     "read a CSV": Feature("qsem.read('papers.csv')", floor="pd.read_csv('papers.csv')"),
     "fit": fitting("year_effects=False", "--no-year-effects"),
     "fit, years": fitting("", ""),
-    "fit, years and 25 fields": fitting("paper_covariates='area'", "--paper-covariate area"),
+    "fit, years and 25 fields": fitting("paper_covariates='branch'", "--paper-covariate branch"),
     "fit, robust errors": fitting("covariates='age', se='robust'", "--covariate age --se robust"),
     "fit, 200 resamples": fitting(
         "se='bootstrap', resamples=200", "--se bootstrap --resamples 200"

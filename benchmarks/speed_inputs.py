@@ -37,7 +37,7 @@ def simulated_papers(shape, n_researchers):
 
     papers["salary"] = of_people()
     papers["prize"] = 1 * (of_people() > 4)
-    papers["area"] = [f"area {number}" for number in owners % 25]
+    papers["branch"] = [f"branch {number}" for number in owners % 25]
     papers["cohort"] = owners % min(80, size // 25)
     papers["mentions"] = (of_people() + random.normal(size=len(papers))).round(2)
     if shape == "gaps":

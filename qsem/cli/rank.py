@@ -24,6 +24,7 @@ from qsem.cli.shared import (
 )
 
 if TYPE_CHECKING:
+    from qsem.api.fit import Fit
     from qsem.ranking.table import Ranking
 
 _MODEL_OPTIONS = ("covariates", "paper_covariates", "year_effects", "model", "group", "family")
@@ -136,6 +137,7 @@ def _run(given: Given, method: str, **arguments: Any) -> None:
         if given["candidates"]:
             arguments["candidates"] = given["candidates"]
         fit = fit_files(given)
+        _check_fit_bears_on_ranking(given, method, fit)
         ranking = getattr(fit, method)(**arguments)
     chances = [
         {"first": first, "second": second, "chance": ranking.chance(first, second)}
@@ -174,6 +176,25 @@ def _adjust(given: Given, method: str) -> tuple[str, ...]:
     if given["no_adjust"] and given["adjust"]:
         raise click.UsageError("Give --adjust or --no-adjust, but not both.")
     return () if given["no_adjust"] else given["adjust"] or ("auto",)
+
+
+def _check_fit_bears_on_ranking(given: Given, method: str, fit: "Fit") -> None:
+    """Refuse options that would change only the fit, unless that is reported or saved."""
+    if given["report"] or given["save"]:
+        return
+    terms = fit._analysis.model.design.papers.terms
+    n_from_syntax = sum(not term.is_years for term in terms) - len(given["paper_covariates"])
+    is_idle = {
+        "--works": bool(given["works"]),
+        "--model": bool(given["model"]) and n_from_syntax <= 0,
+        "--family": method == "forecast" and fit._analysis.model.for_counts,
+    }
+    idle = [option for option in is_idle if is_idle[option]]
+    if idle:
+        raise click.UsageError(
+            f"This {idle[0]} would change the fit, but not the result. Leave it out, use qsem fit, or "
+            "add --report, which shows both."
+        )
 
 
 def _check_fits_nothing(given: Given) -> None:

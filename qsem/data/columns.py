@@ -103,11 +103,13 @@ TYPE = ColumnRole(
 )
 FIELD = ColumnRole(
     (
-        r"(primary|main|broad|research)?(subject|field|subfield|discipline|subdiscipline|domain)s?"
-        r"(areas?|categor(y|ies)|name|code|id|ofstudy|ofresearch)?",
-        r"researchareas?|woscategor(y|ies)",
+        r"(primary|main|broad|research|scientific|academic|primarytopic)?"
+        r"(subject|field|subfield|discipline|subdiscipline|domain|speciali?ty)s?"
+        r"(areas?|categor(y|ies)|(display)?name|label|code|id|of(study|research|science))?",
+        r"researchareas?|woscategor(y|ies)|asjc(codes?)?|fos",
     )
 )
+PERHAPS_FIELD = ColumnRole((r"(primary|main)?(area|topic|category|specialism)(name)?",))
 UNIT = ColumnRole(
     (
         r"(department|dept|division|faculty|school|institute|institution|unit|college|university"

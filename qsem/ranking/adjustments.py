@@ -9,13 +9,14 @@ import pandas as pd
 
 from qsem.data import columns
 from qsem.data.careers import Careers
-from qsem.data.columns import FIELD, TEAM_SIZE, TYPE, UNIT
+from qsem.data.columns import FIELD, PERHAPS_FIELD, TEAM_SIZE, TYPE, UNIT
 from qsem.data.dataset import PAPERS, Dataset
 from qsem.data.labels import tidy_text
 from qsem.data.opening import with_columns
 from qsem.data.options import as_names
 from qsem.errors import ModelError
 from qsem.model import learning
+from qsem.model.career_time import latest_year
 from qsem.model.encodings import MISSING, OTHER, Categories, Encoding, Numbers, factorize_lists
 from qsem.model.specification import LOGNORMAL
 from qsem.model.terms import Term
@@ -28,7 +29,9 @@ from qsem.results.companion import adjustments
 AUTO = "auto"
 YEAR = "year"
 MOST_POOLED_LEVELS = 500
+KINDS = {"document type": TYPE, "field": FIELD}  # of the categories that "auto" stands for
 
+_NOT_FOUND = "for which no column was found"
 _OUTCOMES = {PAPERS: ("impact",)}
 
 
@@ -39,7 +42,7 @@ class Adjustments:
     dataset: Dataset
     terms: tuple[Term, ...]
     years_are_in_doubt: bool  # then their term stays only if the years differ
-    left_out: tuple[str, ...]  # what could not be adjusted for, and why
+    left_out: tuple[str, ...]  # what could not be adjusted for, each with a comma and the reason
 
     def without_years(self) -> "Adjustments":
         """Return the adjustments for years that have turned out not to differ."""
@@ -65,7 +68,34 @@ def further_columns(dataset: Dataset) -> list[str]:
     """Return all columns that a ranking could reasonably be adjusted for."""
     if BASELINE in dataset.variables():
         return _matching(dataset, TYPE, UNIT, TEAM_SIZE)
-    return _matching(dataset, TYPE, FIELD, UNIT, TEAM_SIZE)
+    fields = _matching(dataset, FIELD) or _matching(dataset, PERHAPS_FIELD)
+    return [*_matching(dataset, TYPE), *fields, *_matching(dataset, UNIT, TEAM_SIZE)]
+
+
+def unvaried_kinds(dataset: Dataset, names: Sequence[str]) -> dict[str, str | None]:
+    """Return the kinds in which these papers do not vary, each with its one category if that is known.
+
+    There are none unless the `names` include all that "auto" stands for.
+    """
+    if not names or not set(columns_to_adjust(dataset, AUTO)) <= set(names):
+        return {}
+    unvaried = {}
+    for kind, role in KINDS.items():
+        if role == FIELD and BASELINE in names:
+            continue
+        levels = [list(researchers_by_level(dataset, name)) for name in _matching(dataset, role)]
+        if all(len(of_column) < 2 for of_column in levels):
+            categories = [level for of_column in levels for level in of_column if level != MISSING]
+            unvaried[kind] = categories[0] if categories else None
+    return unvaried
+
+
+def last_known_year(analysis: Analysis, names: Sequence[str]) -> int | None:
+    """Return the year after which newcomers' papers need year effects of their own, if any do."""
+    model = analysis.model
+    if YEAR not in names or model.year_effects.on or model.specification.year_effects is False:
+        return None
+    return latest_year(analysis.dataset) if analysis.dataset.has_years() else 0
 
 
 def adjustments_of(analysis: Analysis, names: Sequence[str], family: str) -> Adjustments:
@@ -107,7 +137,7 @@ def adjustments_of(analysis: Analysis, names: Sequence[str], family: str) -> Adj
         left_out.append(f"year, {reason}")
     left_out += _left_out(dataset, encodings, kept_titles)
 
-    new_terms = _learned_terms(dataset, [part for part in encodings.values() if part is not None])
+    new_terms = learned_terms(dataset, [part for part in encodings.values() if part is not None])
     years_are_in_doubt = any(term.is_years for term in new_terms) and not year_effects.on
     return Adjustments(dataset, (*new_terms, *kept_terms), years_are_in_doubt, tuple(left_out))
 
@@ -125,7 +155,7 @@ def _reason_against_years(analysis: Analysis) -> str | None:
     if analysis.model.specification.year_effects is False:
         return "as year effects were turned off"
     if not analysis.dataset.has_years():
-        return "which the data do not have"
+        return _NOT_FOUND
     return None
 
 
@@ -140,12 +170,12 @@ def _left_out(
             left_out.append(f"{name}, since no two researchers have the same one")
         elif MISSING in levels:
             left_out.append(f"{name}, which is empty")
-    for role, word in ((TYPE, "document type"), (FIELD, "field")):
+    for kind, role in KINDS.items():
         names = _matching(dataset, role)
         if role == FIELD and BASELINE in {*encodings, *kept_titles}:
             continue
         if not names:
-            left_out.append(f"{word}, which the data do not have")
+            left_out.append(f"{kind}, {_NOT_FOUND}")
         elif not any(name in encodings or name in kept_titles for name in names):
             left_out.append(f"{names[0]}, which was not asked for")
     return left_out
@@ -153,7 +183,7 @@ def _left_out(
 
 def _encoding_of(dataset: Dataset, name: str) -> Encoding | None:
     """Return how a column is adjusted for, or None if it has nothing to adjust for."""
-    if any(columns.matching(role, [name]) for role in (TYPE, FIELD, UNIT)):
+    if any(columns.matching(role, [name]) for role in (TYPE, FIELD, PERHAPS_FIELD, UNIT)):
         return _pooled_categories(dataset, name)  # even if they are numbered
     if len(researchers_by_level(dataset, name)) < 2:
         return None
@@ -205,9 +235,9 @@ def term_of(encoding: Encoding, prefix: str = "") -> Term:
     return replace(term, effects=tuple(effects))
 
 
-def _learned_terms(dataset: Dataset, encodings: list[Encoding]) -> list[Term]:
+def learned_terms(dataset: Dataset, encodings: Sequence[Encoding], prefix: str = "") -> list[Term]:
     """Return a centred term for each encoding."""
-    terms = {encoding.name: (PAPERS, term_of(encoding)) for encoding in encodings}
+    terms = {encoding.name: (PAPERS, term_of(encoding, prefix)) for encoding in encodings}
     tallies = learning.tally_terms(dataset, terms, _OUTCOMES)
     learned = []
     for name, (_, term) in terms.items():

@@ -1,6 +1,8 @@
 """What each researcher's papers say about their Q, in the form that a ranking needs."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Literal
 
 import numpy as np
@@ -21,7 +23,7 @@ _LEAST_SHARE_OF_ROUGH = 0.1
 _LEAST_VARIANCE_OF_Q = 0.1  # so that near the boundary the match is not at a single point
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class CareerSummaries:
     """A researcher's mean is Q + covariates @ slopes + an error of variance luck / weight."""
 
@@ -31,6 +33,7 @@ class CareerSummaries:
     predictors: Floats  # (researchers, 1 or 2) of Q: a constant, and log_n if it varies
     scatter: Floats  # (1 + x, 1 + x) of impact and the covariates, within researchers
     drift: PredictedDrift | None = None  # for a forecast, what is added to Q
+    stretches: Floats | float = 1.0  # (researchers,) by which all this has been stretched
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,13 @@ class CountEstimates:
     variance: float  # of Q, given the predictors
     coefficients: list[float]  # of the predictors, and then of the covariates
     luck_is_uncertain: bool = False  # then the first covariate's coefficient is a change in luck
+
+
+def at_each_node(
+    change: Callable[[CareerSummaries], CareerSummaries], by_node: Sequence[CareerSummaries]
+) -> list[CareerSummaries]:
+    """Return the changed summaries. Nodes that share their summaries still do so afterwards."""
+    return list(map(cache(change), by_node))
 
 
 def summarise_careers(

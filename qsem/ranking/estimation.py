@@ -14,13 +14,20 @@ from qsem.errors import ConvergenceError
 from qsem.model.design import effects_of
 from qsem.model.specification import LOGNORMAL
 from qsem.model.terms import Term
-from qsem.ranking.adjustments import YEAR, Adjustments, adjustments_of
+from qsem.ranking.adjustments import (
+    YEAR,
+    Adjustments,
+    adjustments_of,
+    last_known_year,
+    unvaried_kinds,
+)
 from qsem.ranking.career_summaries import CountEstimates, as_if_normal, summarise_careers
 from qsem.ranking.constant import with_years_not_centred
 from qsem.ranking.grid import Marginal, Mode, RegressionData, grid_of
 from qsem.ranking.model import RankingModel
 from qsem.ranking.pooling import FLAT, UNIT, pooling_of
 from qsem.ranking.sharing import Discounts, sharing_of
+from qsem.ranking.stretching import has_uncited_papers
 from qsem.results.analysis import Analysis
 from qsem.threads import one_thread
 
@@ -90,6 +97,9 @@ def fit_companion(analysis: Analysis, names: Sequence[str], family: str) -> Comp
         "var_log_n": float(var_log_n),
         "pooled_ratios": pooled_ratios,
         "left_out": adjustments.left_out,
+        "is_stretched": bool(names) and family == LOGNORMAL and has_uncited_papers(dataset),
+        "unvaried": unvaried_kinds(dataset, names),
+        "last_known_year": last_known_year(analysis, names),
     }
     return Companion(parts, dataset, fitted.marginal, fitted.mode, discounts)
 

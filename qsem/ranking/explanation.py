@@ -19,6 +19,7 @@ class Explanation:
     n_counted     the papers that have a count
     n_above       those of them that are cited more than is usual
     own           the geometric mean of their ratios to what is usual
+    stretched     that ratio as it counts, on the scale of the population's average paper
     usual         what is usual for them, in citations, as a geometric mean too
     expected      the multiple of the typical Q that is expected without seeing any count
     middle        the median count
@@ -49,11 +50,13 @@ def explanation_of(basis: ModelBasis) -> Explanation:
     )
     by_person = papers.groupby(careers.owners)
     means = by_person.mean()
+    departures = means["impact"] - means["usual"]
     people = pd.DataFrame(
         {
             "n_counted": by_person["impact"].count(),
             "n_above": by_person["is_above"].sum(),
-            "own": np.exp(means["impact"] - means["usual"]),
+            "own": np.exp(departures),
+            "stretched": np.exp(departures * posterior.stretches),
             "usual": np.expm1(means["usual"]),
             "expected": np.exp(posterior.prior_means - posterior.typical),
             "middle": np.expm1(by_person["impact"].median()),

@@ -79,6 +79,8 @@ class Ranker:
         counts_to_date = self._analysis.model.year_effects.on
         if counts_to_date:
             remarks.append("Their citations are taken to be from the same download.")
+        # No output of the ranking may replace the fit's files either.
+        careers = replace(careers, files=(*careers.files, *self._analysis.dataset.files))
         return model.rank_newcomers(careers, top, "the fit", counts_to_date, remarks)
 
     def other_model(self, model: RankingModel) -> RankingModel | None:
@@ -108,6 +110,11 @@ class Ranker:
 
     def _remarks_on_the_fit(self, model: RankingModel) -> list[str]:
         remarks = self._unused_covariates(model)
+        if self._analysis.model.specification.has_syntax or self._analysis.dataset.other_works:
+            remarks.append(
+                "The ranking does not use the fit's syntax or other works, except that it adjusts for "
+                "the paper covariates, whose effects it estimates anew."
+            )
         if self._analysis.model.for_counts and self._request is not None:
             remarks.append("A forecast is of ln(citations + 1), whatever the fit's family is.")
         return remarks

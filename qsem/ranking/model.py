@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
@@ -13,12 +14,21 @@ from qsem.errors import DataError, listing, quote
 from qsem.model.career_time import CURVE_COLUMNS, check_has_years
 from qsem.model.encodings import Categories, YearPools
 from qsem.model.terms import Term
-from qsem.ranking.career_summaries import CareerSummaries, CountEstimates, career_summaries
+from qsem.ranking.adjustments import YEAR
+from qsem.ranking.career_summaries import (
+    CareerSummaries,
+    CountEstimates,
+    at_each_node,
+    career_summaries,
+)
 from qsem.ranking.grid import Grid
+from qsem.ranking.new_columns import new_terms, with_columns_renamed
 from qsem.ranking.posterior import JointPosterior
 from qsem.ranking.sharing import sharing_of
+from qsem.ranking.stretching import stretched, stretches_of
 from qsem.ranking.table import Basis, Context, Outlook, Ranking, checked_top, ranking_of
 from qsem.ranking.unseen import Unseen, extended_grid, unseen_of, with_doubt_about_gaps
+from qsem.text import joined
 from qsem.threads import one_thread
 
 
@@ -36,7 +46,13 @@ class RankingModel:
     database: str | None
     var_log_n: float = 0.0
     pooled_ratios: dict[str, float] = field(default_factory=dict)  # by term: Var(effects) / luck
-    left_out: tuple[str, ...] = ()  # what could not be adjusted for, and why
+    left_out: tuple[
+        str, ...
+    ] = ()  # what could not be adjusted for, each with a comma and the reason
+    is_stretched: bool = False  # see `qsem.ranking.stretching`
+    # These two say what newcomers may need terms of their own for. See `qsem.ranking.new_columns`.
+    unvaried: dict[str, str | None] = field(default_factory=dict)
+    last_known_year: int | None = None
 
     @property
     def adjusted_for(self) -> list[str]:
@@ -48,7 +64,8 @@ class RankingModel:
         return self._posterior(careers, self._unseen(careers))
 
     def _unseen(self, careers: Careers) -> Unseen:
-        return unseen_of(self.terms, self.pooled_ratios, self.grid, careers)
+        of_new_columns = new_terms(self.unvaried, self.last_known_year, careers)
+        return unseen_of(self.terms, self.pooled_ratios, self.grid, careers, of_new_columns)
 
     @one_thread()
     def _posterior(self, careers: Careers, unseen: Unseen) -> JointPosterior:
@@ -58,13 +75,24 @@ class RankingModel:
         grid = self.grid
         if unseen.terms:
             grid = extended_grid(grid, summaries, unseen)
+        if self.is_stretched:
+            stretches = stretches_of(self.terms, grid, summaries[grid.weights.argmax()], careers)
+            typical = float(grid.weights @ grid.coefficients[:, 0])
+            summaries = at_each_node(
+                partial(stretched, stretches=stretches, typical=typical), summaries
+            )
+        summaries = self._with_course(summaries, unseen, careers)
         return JointPosterior(grid, summaries, sharing_of(careers), self.var_log_n)
 
     def rank(self, careers: Careers, top: int | None, context: Context) -> Ranking:
         """Rank all of these researchers among themselves."""
+        return self._rank(careers, top, context, self._unseen(careers))
+
+    def _rank(self, careers: Careers, top: int | None, context: Context, unseen: Unseen) -> Ranking:
         top = checked_top(top, len(careers.researchers))
-        unseen = self._unseen(careers)
         posterior = self._posterior(careers, unseen)
+        adjusted_for = dict.fromkeys([*self.adjusted_for, *unseen.new_columns.values()])
+        left_out = [one for one in self.left_out if one.partition(",")[0] not in unseen.new_columns]
         basis = ModelBasis(
             model=self,
             terms=self.terms + unseen.terms,
@@ -72,9 +100,9 @@ class RankingModel:
             posterior=posterior,
             outlook=self._outlook(careers, posterior),
             top=top,
-            adjusted_for=tuple(name for name in self.adjusted_for if name not in context.lacking),
+            adjusted_for=tuple(name for name in adjusted_for if name not in context.lacking),
             is_pooled=any(term.is_pooled for term in self.terms),
-            left_out=self.left_out,
+            left_out=tuple(left_out),
             context=context,
             is_simulated=self.is_simulated or careers.is_simulated,
         )
@@ -90,6 +118,7 @@ class RankingModel:
     ) -> Ranking:
         """Rank researchers who need not have been fitted. `name` is what the reference is called."""
         self._check_newcomers(careers, counts_to_date)
+        careers = with_columns_renamed(self.terms, careers)
         careers, lacking = self._with_lacking_columns(careers, counts_to_date)
         remarks = [f"The reference is {name}. {self.data}.", *remarks]
         if lacking:
@@ -97,13 +126,10 @@ class RankingModel:
                 f"These papers have no column {listing(lacking)}, which the reference is adjusted "
                 "for. Adding it would make their scores fairer and more precise."
             )
-        unseen = self._unseen(careers).labels
-        if unseen:
-            remarks.append(
-                f"The reference knows nothing of {listing(unseen)}, so scores that rest on such "
-                "papers are less certain."
-            )
-        remarks += self._remarks_on_later_years(careers)
+        unseen = self._unseen(careers)
+        remarks += _remarks_on(unseen)
+        if YEAR not in unseen.new_columns:
+            remarks += self._remarks_on_later_years(careers)
         context = Context(
             population="the reference population",
             are_everyone=False,
@@ -111,7 +137,7 @@ class RankingModel:
             lacking=tuple(lacking),
             reference=f"{name}. {self.data}",
         )
-        return self.rank(careers, top, context)
+        return self._rank(careers, top, context, unseen)
 
     def _summaries(self, unseen: Unseen, careers: Careers) -> list[CareerSummaries]:
         """Return what the papers say at each node. For a constant Q it is the same at all."""
@@ -121,6 +147,12 @@ class RankingModel:
             estimates = replace(estimates, coefficients=[*estimates.coefficients, *of_unseen])
         summaries = career_summaries(self.terms + unseen.terms, self.mean_log_n, estimates, careers)
         return [summaries] * len(self.grid.weights)
+
+    def _with_course(
+        self, by_node: list[CareerSummaries], unseen: Unseen, careers: Careers
+    ) -> list[CareerSummaries]:
+        """Add what all careers are expected to do in the years ahead. Only a forecast has that."""
+        return by_node
 
     def _outlook(self, careers: Careers, posterior: JointPosterior) -> Outlook | None:
         """Only a forecast has one."""
@@ -192,6 +224,22 @@ class ModelBasis(Basis):
     terms: tuple[Term, ...]  # the model's, and those of any categories that it has not seen
     # A saved reference gives its ranking the forecast's model, and its forecast the ranking's.
     other_model: RankingModel | None = None
+
+
+def _remarks_on(unseen: Unseen) -> list[str]:
+    remarks = []
+    if unseen.labels:
+        remarks.append(
+            f"The reference knows nothing of {listing(unseen.labels)}, so scores that rest on such "
+            "papers are less certain."
+        )
+    if unseen.new_columns:
+        remarks.append(
+            f"The reference cannot show what difference {joined(list(unseen.new_columns.values()))} "
+            "makes to these papers, so that is judged from them alone, and the percentiles are less "
+            "sure than the order."
+        )
+    return remarks
 
 
 def _counting_time(window: str | None, is_to_date: bool) -> str | None:

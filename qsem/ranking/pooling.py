@@ -55,7 +55,7 @@ def pooling_of(first_components: list[int], terms: tuple[Term, ...]) -> Pooling:
             components += [len(titles)] * basis.shape[1]
             titles.append(term.title)
         components += [UNIT] * fixed.shape[1]
-    return Pooling(block_diag(*blocks), np.array(components), tuple(titles))
+    return Pooling(block_diag(*blocks), np.array(components, dtype=np.intp), tuple(titles))
 
 
 def _bases(column: Categories) -> tuple[list[Floats], Floats]:

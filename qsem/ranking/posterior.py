@@ -102,6 +102,11 @@ class JointPosterior:
         return predictors @ self.coefficients[: predictors.shape[1]]
 
     @property
+    def stretches(self) -> Floats:
+        """The factor by which each one's departure from the typical Q counts, (researchers,)."""
+        return np.broadcast_to(self._by_node[0].stretches, len(self._record_of))
+
+    @property
     def conditional_variances(self) -> Floats:
         """The variance of each Q if the coefficients were known, (researchers, nodes)."""
         return self._conditional_variances[self._record_of] * self.grid.luck

@@ -1,6 +1,6 @@
 """What a saved reference holds, in the current format. Pydantic checks a file against it."""
 
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, model_validator
@@ -73,6 +73,9 @@ class SavedModel(_Finite):
     var_log_n: NonNegativeFloat = 0.0
     pooled_ratios: dict[str, PositiveFloat] = {}
     left_out: tuple[str, ...] = ()
+    is_stretched: bool = False
+    unvaried: dict[Literal["document type", "field"], str | None] = {}
+    last_known_year: int | None = None
 
     @property
     def n_coefficients(self) -> int:

@@ -25,6 +25,7 @@ from qsem.threads import one_thread
 MOST_RANKED = 100_000
 RECORD_NOTE = "This is the record so far. For the years ahead: forecast(), qsem forecast."
 _MOST_PRINTED = 50
+_CLEAR_STRETCH = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +73,11 @@ class Basis:
     def noun(self) -> str:
         """What is ranked: "researcher" or "unit"."""
         return str(self.careers.researchers.index.name)
+
+    @property
+    def is_clearly_stretched(self) -> bool:
+        """Whether it matters for anyone how many citations are usual for their papers."""
+        return bool(np.abs(self.posterior.stretches - 1).max() > _CLEAR_STRETCH)
 
     @property
     def subject(self) -> str:
@@ -367,6 +373,8 @@ def adjustments_note(basis: Basis) -> str:
         note += f" Citations are adjusted for {joined(basis.adjusted_for)}."
     if BASELINE in basis.adjusted_for:
         note += " A paper's baseline is what is usual in the world for its field and year."
+    if basis.is_clearly_stretched:
+        note += " Where fewer citations are usual, a difference from the usual counts for more."
     if basis.left_out:
         note += f" They are not adjusted for {'; nor for '.join(basis.left_out)}."
     if not (basis.adjusted_for or basis.left_out or basis.context.lacking):

@@ -4,7 +4,7 @@ The effect of an unseen category has the prior that all effects of its column ha
 those who are ranked then say more about it. A paper of an unknown category could be in any.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -19,10 +19,13 @@ from qsem.model.learning import MOST_EFFECTS
 from qsem.model.terms import Term
 from qsem.model.variables import paper_values
 from qsem.ranking.adjustments import commonest_first, researchers_by_level_in, term_of
-from qsem.ranking.career_summaries import CareerSummaries
+from qsem.ranking.career_summaries import CareerSummaries, at_each_node
 from qsem.ranking.grid import Grid
+from qsem.ranking.pooling import pooling_of
 
 _AS_IF_KNOWN = 1e-8  # a prior variance
+# The variance of a new column's effects, in units of luck. It is the median of a fitted column's prior.
+_RATIO_OF_A_NEW_COLUMN = 0.45
 
 
 @dataclass(frozen=True)
@@ -31,27 +34,29 @@ class Unseen:
 
     terms: tuple[Term, ...]
     prior_weights: Floats  # (new, old) each prior mean is this times the old coefficients
-    prior_ratios: Floats  # (new,) the prior variances, in units of luck
-
-    @property
-    def labels(self) -> list[str]:
-        """The unseen categories, each with the name of its column."""
-        return [
-            f"{term.title} {effect.levels[0]}"
-            for term in self.terms
-            for effect in term.effects
-            if effect.levels[0] != MISSING
-        ]
+    prior_covariance: Floats  # (new, new) in units of luck
+    labels: tuple[str, ...]  # the unseen categories, each with the name of its column
+    new_columns: Mapping[str, str]  # by their kind, the names of those that are new as a whole
 
 
 def unseen_of(
-    terms: tuple[Term, ...], pooled_ratios: dict[str, float], grid: Grid, careers: Careers
+    terms: tuple[Term, ...],
+    pooled_ratios: dict[str, float],
+    grid: Grid,
+    careers: Careers,
+    of_new_columns: Mapping[str, Term],
 ) -> Unseen:
-    """Return a further term for each pooled column in which these papers have other categories."""
+    """Return a further term for each pooled column in which these papers have other categories.
+
+    The terms `of_new_columns` come last.
+    """
+    from scipy.linalg import block_diag
+
     n_old = grid.coefficients.shape[1]
     new_terms = []
     prior_weights = []
     prior_ratios = []
+    labels = []
     for term, column, places in _pooled_categories(terms, n_old):
         levels = pd.Series(commonest_first(researchers_by_level_in(column.name, careers)))
         unseen = levels[column.codes(levels, np.ones(len(levels), dtype=bool)) == 0]
@@ -64,13 +69,27 @@ def unseen_of(
             weights[places] = _likeness(level, term)
             prior_weights.append(weights)
             prior_ratios.append(_AS_IF_KNOWN if level == MISSING else pooled_ratios[term.title])
-    return Unseen(tuple(new_terms), np.reshape(prior_weights, (-1, n_old)), np.array(prior_ratios))
+            if level != MISSING:
+                labels.append(f"{term.title} {level}")
+
+    pooling = pooling_of([], tuple(of_new_columns.values()))
+    variances = 1 / pooling.precisions(np.full(len(pooling.titles), _RATIO_OF_A_NEW_COLUMN))
+    prior_weights += [np.zeros(n_old)] * len(pooling.basis)
+    return Unseen(
+        terms=(*new_terms, *of_new_columns.values()),
+        prior_weights=np.reshape(prior_weights, (-1, n_old)),
+        prior_covariance=block_diag(
+            np.diag(prior_ratios), pooling.basis * variances @ pooling.basis.T
+        ),
+        labels=tuple(labels),
+        new_columns={kind: term.title for kind, term in of_new_columns.items()},
+    )
 
 
 def extended_grid(grid: Grid, by_node: Sequence[CareerSummaries], unseen: Unseen) -> Grid:
     """Add the posterior of the last coefficients, which are new, given those that the grid has."""
     n_old = grid.coefficients.shape[1]
-    prior_precision = np.diag(1 / unseen.prior_ratios)
+    prior_precision = np.linalg.inv(unseen.prior_covariance)
 
     coefficients = []
     roots = []
@@ -111,7 +130,11 @@ def with_doubt_about_gaps(
         is_gap = gaps.codes(paper_values(careers, PAPERS, column.name), has_count)[has_count]
         share_unknown = np.bincount(owners, is_gap, n_researchers) / n_papers
         variances += share_unknown**2 * _variance_of_effects(grid, places, _shares(term))
-    return [replace(one, weights=one.weights / (1 + one.weights * variances)) for one in by_node]
+
+    def with_doubt(summaries: CareerSummaries) -> CareerSummaries:
+        return replace(summaries, weights=summaries.weights / (1 + summaries.weights * variances))
+
+    return at_each_node(with_doubt, by_node)
 
 
 def _pooled_categories(

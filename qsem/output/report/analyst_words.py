@@ -110,6 +110,11 @@ def _ranking_sentences(ranking: Ranking, model: Model) -> list[str]:
         sentences.append(f"That model adjusted each paper for {', '.join(ranking.adjusted_for)}.")
     if basis.is_pooled:
         sentences.append("Its effects of years and categories were partially pooled.")
+    if np.any(basis.posterior.stretches != 1):
+        sentences.append(
+            "Each researcher's departure from the mean was divided by 1 - exp(-m), where m was the "
+            "impact expected of their papers, and multiplied by the same for the average paper."
+        )
     if model.for_counts and basis.outlook is None:
         sentences.append("For this, each career's likelihood was approximated by a normal one.")
     return sentences

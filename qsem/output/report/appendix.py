@@ -14,9 +14,11 @@ from qsem.output.plots import path_diagram
 from qsem.output.plots.diagram.layout import TooLargeToDrawError
 from qsem.output.plots.files import image
 from qsem.output.report import analyst_words
+from qsem.output.report.verdict import further_adjustments
 from qsem.output.summary import caution
 from qsem.ranking.table import Ranking
 from qsem.results.analysis import Analysis
+from qsem.text import joined
 
 _MOST_DIAGRAMS = 6
 
@@ -27,6 +29,7 @@ def appendix_of(analysis: Analysis, checks: Checks, rankings: Sequence[Ranking])
     return {
         "caution": f"{analysis.misfit} {caution(analysis)}".strip(),
         "years": f"Year effects are {'on' if years.on else 'off'}, {years.reason}.",
+        "not_adjusted_for": joined(further_adjustments(rankings[0], analysis.model)),
         "findings": analyst_words.findings(analysis),
         "methods": analyst_words.methods(analysis, rankings),
         "table": estimates_table(analysis),

@@ -26,6 +26,7 @@ from qsem.output.report.subjects import Subjects
 from qsem.output.report.verdict import verdict_of
 from qsem.ranking.forecast.model import CURVE_NOTE
 from qsem.ranking.members import Ranker
+from qsem.ranking.model import ModelBasis
 from qsem.ranking.names import find_people
 from qsem.ranking.table import Ranking, adjustments_note
 from qsem.ranking.units import rank_units
@@ -82,8 +83,18 @@ def write_fit_report(
     check_target(as_path(path), analysis.dataset.files, ENDINGS)  # before the forecast takes time
     subjects = Subjects.of(ranking, ranker)
     if not ranking.basis.context.reference:
+        _check_is_of(analysis, ranking)
         subjects = replace(subjects, dataset=analysis.dataset)
     return write_page(path, subjects, analysis, person, papers)
+
+
+def _check_is_of(analysis: Analysis, ranking: Ranking) -> None:
+    basis = ranking.basis
+    if isinstance(basis, ModelBasis) and basis.model.data != analysis.described_data():
+        raise ModelError(
+            f"This ranking is of other data ({basis.model.data}) than the fit, whose checks and "
+            "methods would not be about it. Use its own fit's report, or qsem.write_report."
+        )
 
 
 @one_thread()
@@ -103,7 +114,7 @@ def write_page(
     checks = None
     if analysis is not None:
         checks = check(analysis, None, 0, is_brief=True)
-        content["verdict"] = verdict_of(checks, subjects.lead, not analysis.model.for_counts)
+        content["verdict"] = verdict_of(checks, subjects.lead, analysis.model)
     if person is not None:
         text = _filled("alone.html", content | _content_of_one(subjects, person, has_papers))
     else:

@@ -8,6 +8,7 @@ import math
 from typing import NamedTuple
 
 from qsem.checks.result import Checks, Finding
+from qsem.model.model import Model
 from qsem.ranking.table import Ranking
 
 # How far outside its reference range a value must lie.
@@ -32,16 +33,17 @@ class Verdict(NamedTuple):
     points: list[Point]
 
 
-def verdict_of(checks: Checks, ranking: Ranking, is_lognormal: bool) -> Verdict:
+def verdict_of(checks: Checks, ranking: Ranking, model: Model) -> Verdict:
     """Sum up the checks. Whether people differ is the ranking's to say, since it adjusts for more."""
     findings = checks.findings
     points = [
         _on_time(findings["backtest"], findings["early_late"]),
         _on_streaks(findings["autocorrelation"], findings["odd_even"]),
         _on_best_papers(findings["without_best"]),
-        _on_uncited(findings["zeros"]) if is_lognormal else None,
-        _on_extremes(findings["q_skewness"], findings["q_kurtosis"]),
+        None if model.for_counts else _on_uncited(findings["zeros"]),
     ]
+    if not further_adjustments(ranking, model):  # otherwise it may be a field that stands far out
+        points.append(_on_extremes(findings["q_skewness"], findings["q_kurtosis"]))
     made = [point for point in points if point is not None]
     n_concerns = sum(point.is_concern for point in made)
     if ranking.caution:
@@ -57,6 +59,12 @@ def verdict_of(checks: Checks, ranking: Ranking, is_lognormal: bool) -> Verdict:
         reservations = "one reservation" if n_concerns == 1 else f"{n_concerns} reservations"
         headline = f"The model holds in part, with {reservations}."
     return Verdict(headline, sorted(made, key=lambda point: not point.is_concern))
+
+
+def further_adjustments(ranking: Ranking, model: Model) -> list[str]:
+    """Return what the ranking is adjusted for, but the fit and so its checks are not."""
+    of_fit = [term.title for term in model.design.papers.terms]
+    return [name for name in ranking.adjusted_for if name not in of_fit]
 
 
 def _is_made(finding: Finding) -> bool:
@@ -114,7 +122,7 @@ def _on_uncited(finding: Finding) -> Point | None:
         return None
     return Point(
         f"{finding.value:.0%} of the papers are uncited, and the model cannot tell such papers apart.",
-        "Be careful with low scores, and with people whose papers are mostly new.",
+        "Be careful with people whose papers are mostly new or uncited.",
     )
 
 

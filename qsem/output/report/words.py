@@ -140,14 +140,22 @@ def _of_logarithms(person: Any, is_record: bool) -> list[str]:
     if person.citations and min(person.own, 1) * (person.usual + 1) < _FEW_CITATIONS:
         opening += " (with one added to each count)"
 
+    sentences = [f"{opening}."]
+    counted_as = person.own
+    if not _are_alike(person.own, person.stretched):
+        counted_as = person.stretched
+        sentences.append(
+            f"For the population's average paper, that would be {times(counted_as)} times."
+        )
+
     score = times(person.times_typical)
     if not is_record:
         follows = f"The forecast, {score}, rests most on the recent ones."
-    elif max(person.own / person.times_typical, person.times_typical / person.own) < _CLEARLY_DRAWN:
+    elif _are_alike(counted_as, person.times_typical):
         follows = f"The score, {score}, stays near that."
     else:
         follows = f"Part of that may be luck, so the score, {score}, is {_drawn(person)}."
-    sentences = [f"{opening}.", follows]
+    sentences.append(follows)
     if person.citations > _FAR_ABOVE_THE_MIDDLE * (person.middle + 1) * person.n_counted:
         sentences.append(
             f"Half of the {person.citations:,.0f} citations go to "
@@ -155,6 +163,10 @@ def _of_logarithms(person: Any, is_record: bool) -> list[str]:
             f"{person.middle:,.0f}. In the score, every paper counts alike, unlike in the total."
         )
     return sentences
+
+
+def _are_alike(first: float, second: float) -> bool:
+    return max(first / second, second / first) < _CLEARLY_DRAWN
 
 
 def _of_counts(person: Any) -> list[str]:

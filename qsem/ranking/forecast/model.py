@@ -1,6 +1,6 @@
 """The forecast model: a ranking model whose Q is the mean of some years to come."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from qsem.errors import counted, listing
 from qsem.model.career_time import CURVE_COLUMNS, check_has_years, first_years, last_regular_year
 from qsem.model.design import curve_effects, effects_of
 from qsem.model.terms import Term
-from qsem.ranking.career_summaries import CareerSummaries
+from qsem.ranking.career_summaries import CareerSummaries, at_each_node
 from qsem.ranking.forecast.grid import DriftGrid
 from qsem.ranking.forecast.outlook import outlook_columns
 from qsem.ranking.forecast.paper_counts import PaperCounts, PaperRates, output_of
@@ -54,16 +54,30 @@ class ForecastModel(RankingModel):
         years = self._years(careers)
         terms = self.terms + unseen.terms
         drifting = DriftingCareers.of(terms, self.mean_log_n, careers, years.start - 1)
-        curve = np.zeros((len(careers.researchers), 1 + len(effects_of(terms))))
-        if self.curve_years:
-            curve[:, 1 + np.array(curve_places(terms))] = self._curve_columns(careers, years)
 
         def drift_of(weighing: Weighing) -> PredictedDrift:
-            drift = future_drift(weighing, Future.of_years(weighing, years))
-            # The effects of a covariate's column are taken out, so the curve is added with a minus.
-            return drift._replace(estimates=drift.estimates - curve)
+            return future_drift(weighing, Future.of_years(weighing, years))
 
         return self.grid.summaries(drifting, drift_of, has_scatter=bool(unseen.terms))
+
+    def _with_course(
+        self, by_node: list[CareerSummaries], unseen: Unseen, careers: Careers
+    ) -> list[CareerSummaries]:
+        if not self.curve_years:
+            return by_node
+        terms = self.terms + unseen.terms
+        curve = np.zeros((len(careers.researchers), 1 + len(effects_of(terms))))
+        curve[:, 1 + np.array(curve_places(terms))] = self._curve_columns(
+            careers, self._years(careers)
+        )
+
+        def with_curve(summaries: CareerSummaries) -> CareerSummaries:
+            drift = summaries.drift
+            assert drift is not None
+            # The effects of a covariate's column are taken out, so the curve is added with a minus.
+            return replace(summaries, drift=drift._replace(estimates=drift.estimates - curve))
+
+        return at_each_node(with_curve, by_node)
 
     def _curve_columns(self, careers: Careers, years: range) -> Floats:
         """Return each researcher's mean career time in these years, and its square, both centred."""

@@ -22,6 +22,7 @@ def departures_over_time(forecast: ModelBasis) -> pd.DataFrame:
     careers = forecast.careers
     usual = forecast.posterior.typical + paper_effects(forecast)
     departures = careers.papers["impact"].to_numpy() - usual
+    departures *= forecast.posterior.stretches[careers.owners]
     has_count = ~np.isnan(departures)
     size = len(careers.researchers)
     rows = PaperRows.of(careers.owners[has_count], size, departures[has_count, None], None)

@@ -1,0 +1,72 @@
+"""Putting researchers on one scale, although few citations are usual for the papers of some.
+
+A change in the logarithm of a rate r of citations changes ln(r + 1) only r / (r + 1) times as much.
+So where few citations are usual, as for recent papers and in some fields, people seem more alike than
+they are, and are seldom at either end of a ranking. Subtracting what is usual does not undo that.
+
+Each researcher's departure from the typical Q is therefore stretched: by that share for the
+population's average paper, over the same share for what is usual for their own papers.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from qsem.arrays import Floats, Ints
+from qsem.data.careers import Careers
+from qsem.data.dataset import Dataset
+from qsem.model.terms import Term
+from qsem.ranking.baselines import offsets
+from qsem.ranking.career_summaries import CareerSummaries
+from qsem.ranking.grid import Grid
+
+# Where hardly any paper is cited, a greater stretch would only enlarge the luck of the few that are.
+_LEAST_SHARE = 0.25
+
+
+def has_uncited_papers(dataset: Dataset) -> bool:
+    """Return whether the lowest impact is 0. Only then is it that of counts which can be low."""
+    n_at_zero, n_below_zero = dataset.chunks.total(_count_lowest)
+    return bool(n_at_zero > 0 and n_below_zero == 0)
+
+
+def stretches_of(
+    terms: tuple[Term, ...], grid: Grid, summaries: CareerSummaries, careers: Careers
+) -> Floats:
+    """Return the factor by which each researcher's departure is stretched, (researchers,)."""
+    coefficients = grid.weights @ grid.coefficients
+    typical = coefficients[0]
+    usual = typical + summaries.covariates @ coefficients[summaries.predictors.shape[1] :]
+    subtracted = offsets(terms, careers)
+    if subtracted is not None:
+        has_count = careers.papers["impact"].notna().to_numpy()
+        n_counts = np.bincount(careers.owners, has_count, len(usual))
+        usual += np.bincount(careers.owners, subtracted * has_count, len(usual)) / n_counts.clip(1)
+    return _share_shown(typical) / _share_shown(usual)
+
+
+def stretched(summaries: CareerSummaries, stretches: Floats, typical: float) -> CareerSummaries:
+    """Return the summaries with their departures from the `typical` Q stretched.
+
+    Their weights stay, because luck shrinks about as much as the differences between people do.
+    """
+    drift = summaries.drift
+    if drift is not None:
+        drift = drift._replace(estimates=drift.estimates * stretches[:, None])
+    return replace(
+        summaries,
+        means=typical + stretches * (summaries.means - typical),
+        covariates=summaries.covariates * stretches[:, None],
+        drift=drift,
+        stretches=stretches,
+    )
+
+
+def _share_shown(usual: Floats) -> Floats:
+    """Return r / (r + 1) for the rate r whose ln(r + 1) is the usual impact."""
+    return np.maximum(-np.expm1(-usual), _LEAST_SHARE)
+
+
+def _count_lowest(careers: Careers) -> Ints:
+    impact = careers.papers["impact"].to_numpy()
+    return np.array([np.count_nonzero(impact == 0), np.count_nonzero(impact < 0)])
