@@ -3,10 +3,10 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
-from itertools import compress
+from functools import cached_property, lru_cache
+from itertools import chain
 
 from qsem.data.options import ReadOptions
 from qsem.data.table import Table
@@ -17,6 +17,9 @@ NumberedColumns = list[tuple[int, str]]
 
 # Numbered columns with these stems hold papers, without an option that says so.
 PAPER_STEMS = ("impact", "citations")
+
+_NOT_PART_OF_KEY = re.compile(r"[\W_]+")
+_STEM_AND_NUMBER = re.compile(r"(.*?)(\d+)\W*")
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,11 @@ class ColumnRole:
     patterns: tuple[str, ...]
     option: str = ""
     meaning: str = ""
+
+    @cached_property
+    def any_pattern(self) -> re.Pattern[str]:
+        """The patterns joined into one, which matches whatever one of them does."""
+        return re.compile("|".join(self.patterns))
 
 
 # This matches counts over a fixed time, such as c10 or citations_5y. A bare number above 15, as in
@@ -128,7 +136,7 @@ def key(name: object) -> str:
 @lru_cache(maxsize=2**14)  # the search for a header asks for the same keys many times
 def _key_of_text(text: str) -> str:
     folded = unicodedata.normalize("NFKC", text).casefold()
-    return re.sub(r"[\W_]+", "", folded)
+    return _NOT_PART_OF_KEY.sub("", folded)
 
 
 def lookup(name: str, columns: Iterable[str]) -> str | None:
@@ -143,25 +151,22 @@ def lookup(name: str, columns: Iterable[str]) -> str | None:
 
 def matching(role: ColumnRole, columns: Sequence[str]) -> list[str]:
     """Return the columns that match the first of the role's patterns that any column matches."""
-    keys = list(map(key, columns))
-    for pattern in role.patterns:
-        matches = _matching_pattern(pattern, columns, keys)
-        if matches:
-            return matches
-    return []
+    return next(filter(None, _matches_by_pattern(role, columns)), [])
 
 
 def all_matching(role: ColumnRole, columns: Sequence[str]) -> list[str]:
     """Return the columns that match any of the role's patterns, in the order of the patterns."""
-    keys = list(map(key, columns))
-    matches = []
+    return list(chain.from_iterable(_matches_by_pattern(role, columns)))
+
+
+def _matches_by_pattern(role: ColumnRole, columns: Sequence[str]) -> Iterator[list[str]]:
+    """Yield the columns that match each of the role's patterns, unless none matches any."""
+    # The search for a header tries many rows that hold no name, so these are ruled out at once.
+    candidates = [column for column in columns if role.any_pattern.fullmatch(key(column))]
+    if not candidates:
+        return
     for pattern in role.patterns:
-        matches += _matching_pattern(pattern, columns, keys)
-    return matches
-
-
-def _matching_pattern(pattern: str, columns: Sequence[str], keys: list[str]) -> list[str]:
-    return list(compress(columns, map(re.compile(pattern).fullmatch, keys)))
+        yield [column for column in candidates if re.fullmatch(pattern, key(column))]
 
 
 def find(table: Table, role: ColumnRole, chosen: str | None) -> str | None:
@@ -217,7 +222,7 @@ def is_fixed_window(column: str) -> bool:
 
 def split_number(column: str) -> tuple[str, int]:
     """Split "impact_12" into the stem "impact_" and 12. A name without a number at its end has -1."""
-    match = re.fullmatch(r"(.*?)(\d+)\W*", column)
+    match = _STEM_AND_NUMBER.fullmatch(column)
     if match is None:
         return column, -1
     return match[1], int(match[2])

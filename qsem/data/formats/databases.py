@@ -232,13 +232,15 @@ FORMATS = (
         leaves_zero_blank=True,
     ),
 )
+_FORMAT_OF_SIGNATURE = [
+    (frozenset(map(key, signature)), form) for form in FORMATS for signature in form.signatures
+]
 
 
 def format_of(columns: Iterable[object]) -> Format | None:
     """Return the first format that these columns fit, or None if they are not those of an export."""
     present = set(map(key, columns))
-    for form in FORMATS:
-        for signature in form.signatures:
-            if present.issuperset(map(key, signature)):
-                return form
+    for signature_keys, form in _FORMAT_OF_SIGNATURE:
+        if signature_keys <= present:
+            return form
     return None

@@ -106,14 +106,21 @@ def _read_columns(text: str, name: str, layout: TextLayout) -> Table:
     if len(cells) < n_lines:
         check_no_rows_swallowed(table, layout.separator)
 
-    named_places = cells.columns[cells.iloc[0].notna()]
-    last_place = max(named_places, default=0)
+    last_place = _last_named_place(cells)
     # The parser pads a short row, so there is none unless the last column has an empty cell.
     if cells[last_place].notna().all():
         return table
-    short_rows = _short_rows(text, layout, options["quoting"], n_fields=int(last_place) + 1)
+    short_rows = _short_rows(text, layout, options["quoting"], n_fields=last_place + 1)
     rows_with_data = short_rows[short_rows.isin(table.frame.index)]
     return replace(table, short_rows=tuple(rows_with_data))
+
+
+def _last_named_place(cells: pd.DataFrame) -> int:
+    """Return the place of the last filled cell in the first row, or 0 if it has none."""
+    for place in reversed(range(cells.shape[1])):
+        if pd.notna(cells[place].iloc[0]):
+            return place
+    return 0
 
 
 def _parser_options(layout: TextLayout) -> dict[str, Any]:

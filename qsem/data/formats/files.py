@@ -5,6 +5,7 @@ import gzip
 import io
 import lzma
 import os
+import re
 import zipfile
 from collections.abc import Callable
 from dataclasses import replace
@@ -79,7 +80,7 @@ def read_file(path: Path, score: HeaderScore, id_prefix: str = "") -> Table:
         raise DataError(f"{name} is a folder. Name the files in it.")
     try:
         content, suffix, name = _unpack(path)
-        if not content.strip():
+        if not content or content.isspace():
             raise DataError(f"{name} is empty. Export or download it again.")
         if suffix in _WORKBOOK_SUFFIXES:
             from qsem.data.formats.workbooks import read_workbook
@@ -161,7 +162,7 @@ def _decode(content: bytes, name: str) -> str:
     ).unicode_markup
     if text is None or "\0" in text:
         raise _not_text_error(name)
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return re.sub("\r\n?", "\n", text)
 
 
 def _damaged_file_error(name: str, suffix: str, error: Exception) -> DataError:

@@ -1,12 +1,14 @@
 """Turn a grid of cells, as text files and spreadsheets hold them, into a table under its header."""
 
-import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from qsem.arrays import Flags
 from qsem.data.formats.unusable import check_usable
 from qsem.data.table import Table
 from qsem.errors import DataError, counted
@@ -41,14 +43,10 @@ def find_header(rows: Iterable[Sequence[str]], score: HeaderScore) -> tuple[int,
 
 def cell_texts(row: Iterable[object]) -> list[str]:
     """Return each cell as text with single spaces. A missing cell gives empty text."""
-    cells = list(row)
-    is_missing = pd.Series(cells, dtype=object).isna()
     texts = []
-    for cell, missing in zip(cells, is_missing, strict=True):
-        if missing:
-            texts.append("")
-        else:
-            texts.append(re.sub(r"\s+", " ", str(cell)).strip())
+    for cell in row:
+        is_missing = pd.api.types.is_scalar(cell) and pd.isna(cell)
+        texts.append("" if is_missing else " ".join(str(cell).split()))
     return texts
 
 
@@ -57,15 +55,16 @@ def under_header(
 ) -> Table:
     """Return the cells as a table, without its empty rows and its empty columns that have no name.
 
-    `cells` starts with the header, which the user sees as row number `first_row`.
+    `cells` starts with the header, which the user sees as row number `first_row`. Its columns are
+    numbered from 0.
     """
     header = cell_texts(cells.iloc[0])
     names = [text for text in header if text]
     if len(set(names)) < len(names):  # which no table may have, but a known export can explain
         check_usable(header, name)
-    row_numbers = pd.RangeIndex(first_row + 1, first_row + len(cells))
-    body = cells.iloc[1:].set_axis(row_numbers)
-    body = _with_column_names(body, header)
+    body = cells.iloc[1:]
+    body.index = pd.RangeIndex(first_row + 1, first_row + len(cells))
+    _name_columns(body, header)
     empty_rows = _empty_rows(body)
     if len(empty_rows) == len(body):
         raise DataError(f"{name} has no rows of data below its header in row {first_row}.")
@@ -77,24 +76,31 @@ def under_header(
 
 def is_blank(column: pd.Series) -> pd.Series:
     """Return whether each cell is missing or holds only white space."""
-    is_missing = column.isna()
+    return pd.Series(_blank_cells(column), index=column.index)
+
+
+def _blank_cells(column: pd.Series) -> Flags:
+    """Return `is_blank` as an array, which in a short column takes a fraction of the time."""
+    is_missing = np.asarray(column.array.isna())
     if is_missing.all():
         return is_missing
-    return is_missing | (column.astype(str).str.strip() == "")
+    texts = pa.array(column.astype(str), pa.large_string())
+    lengths = pc.binary_length(pc.utf8_trim_whitespace(texts))
+    is_white_space: Flags = np.asarray(lengths) == 0
+    return is_missing | is_white_space
 
 
-def _with_column_names(body: pd.DataFrame, header: list[str]) -> pd.DataFrame:
-    """Name the columns. One without a name is numbered, or is dropped if it is empty too."""
+def _name_columns(body: pd.DataFrame, header: list[str]) -> None:
+    """Name the columns in place. One without a name is numbered, or is dropped if it is empty too."""
     names = []
-    is_kept = []
     for place, text in enumerate(header):
         if text:
             names.append(text)
-            is_kept.append(True)
+        elif _blank_cells(body[place]).all():
+            del body[place]
         else:
             names.append(f"column {place + 1}")
-            is_kept.append(not is_blank(body.iloc[:, place]).all())
-    return body.set_axis(names, axis=1).loc[:, is_kept]
+    body.columns = pd.Index(names)
 
 
 def _empty_rows(body: pd.DataFrame) -> pd.Index:
@@ -102,7 +108,7 @@ def _empty_rows(body: pd.DataFrame) -> pd.Index:
     # Narrowing the rows column by column is quick, since the first column rules out most of them.
     candidates = np.arange(len(body))
     for _, column in body.items():
-        candidates = candidates[is_blank(column.iloc[candidates]).to_numpy()]
+        candidates = candidates[_blank_cells(column.iloc[candidates])]
         if len(candidates) == 0:
             break
     return body.index[candidates]

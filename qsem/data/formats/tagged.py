@@ -217,7 +217,7 @@ def _table_of(records: Sequence[Record], name: str, kind: str) -> Table:
         column: [_value(record, field) for record in records]
         for column, field in dialect.columns.items()
     }
-    frame = pd.DataFrame(cells, index=pd.RangeIndex(1, len(records) + 1), dtype=object)
+    frame = pd.DataFrame(cells, index=pd.RangeIndex(1, len(records) + 1), dtype=str)
     return Table(frame, name, format=kind)
 
 
