@@ -15,7 +15,7 @@ from qsem.data.columns import YEAR
 from qsem.data.engines.frames import engine_of, is_engine_frame
 from qsem.data.exports.combine import combine, person_of
 from qsem.data.exports.download import Export, read_downloads
-from qsem.data.exports.recognition import export_format, list_format
+from qsem.data.exports.recognition import export_formats, list_format
 from qsem.data.findings import check_findings
 from qsem.data.formats.databases import AUTHOR_LISTS, Format, format_of
 from qsem.data.formats.files import FETCHED_PAPERS, MANIFEST, READABLE, read_file
@@ -75,7 +75,10 @@ def read_sources(
     sources = _expanded(source, other_files)
     if sources.fetched_folders:
         return _selected(_fetched_records(sources, options), select, sources, other_files)
-    shapes = [_shape_of(table, options) for table in _tables(sources, options)]
+    tables = _tables(sources, options)
+    shapes = []
+    for table, export in zip(tables, export_formats(tables), strict=True):
+        shapes.append(_shape_of(table, export, options))
     if len(shapes) > 1:
         shapes = _with_people_agreed(_with_lists_agreed(shapes))
 
@@ -231,9 +234,8 @@ def _tables(sources: _Sources, options: ReadOptions) -> list[Table]:
     return tables
 
 
-def _shape_of(table: Table, options: ReadOptions) -> _Shape:
+def _shape_of(table: Table, export: Format | None, options: ReadOptions) -> _Shape:
     """Tell an export, a wide table, a table of author lists and a long table apart."""
-    export = export_format(table)
     if export:
         return _Shape(table, options, export=export)
     if not options.citations and not options.impact:

@@ -18,6 +18,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from qsem.arrays import Ints
 from qsem.data import columns
 from qsem.data.copies import check_careers_not_doubled, check_sources_differ
 from qsem.data.exports import combine_messages as messages
@@ -245,8 +246,10 @@ def _one_record_a_paper(records: pd.DataFrame) -> pd.DataFrame:
     """
     # The further columns break ties, so that the order of the files does not matter.
     order = ["citations", "year", *_ALWAYS_KEPT, *_KEPT_IF_FILLED]
-    ordered = records.sort_values(order, na_position="first")
-    papers = ordered.drop_duplicates("paper", keep="last").set_index("paper")
+    rivals = records[records["paper"].duplicated(keep=False)]
+    ordered = rivals.sort_values(order, na_position="first")
+    outdone = ordered.index[ordered["paper"].duplicated(keep="last")]
+    papers = records.drop(index=outdone).set_index("paper")
     flagged = records[records["left_out"] != ""].sort_values("left_out")
     reasons = flagged.drop_duplicates("paper", keep="last").set_index("paper")["left_out"]
     papers["left_out"] = reasons.reindex(papers.index, fill_value="")
@@ -262,16 +265,15 @@ def _linked_papers(links: pd.DataFrame, papers: pd.DataFrame) -> tuple[pd.DataFr
     papers = papers.sort_values(["year", "paper"])
     researchers, _ = pd.factorize(links["researcher"], sort=True)
     places = positions_in(papers.index, links["paper"])
-    pairs = pd.DataFrame({"researcher": researchers, "place": places}).drop_duplicates()
-    is_kept = (papers["left_out"] == "").to_numpy()[pairs["place"]]
+    _, sorted_links = np.unique(researchers * len(papers) + places, return_index=True)
+    is_kept = (papers["left_out"] == "").to_numpy()[places[sorted_links]]
 
-    def with_columns(chosen: pd.DataFrame) -> pd.DataFrame:
-        chosen_links = links.iloc[chosen.index].reset_index(drop=True)
-        their_papers = papers.iloc[chosen["place"].to_numpy()].reset_index(drop=True)
+    def with_columns(chosen: Ints) -> pd.DataFrame:
+        chosen_links = links.iloc[chosen].reset_index(drop=True)
+        their_papers = papers.iloc[places[chosen]].reset_index(drop=True)
         return pd.concat([chosen_links, their_papers], axis=1)
 
-    kept = pairs[is_kept].sort_values(["researcher", "place"])
-    return with_columns(kept), with_columns(pairs[~is_kept])
+    return with_columns(sorted_links[is_kept]), with_columns(np.sort(sorted_links[~is_kept]))
 
 
 def _output_frame(rows: pd.DataFrame, downloads: Sequence[Download]) -> pd.DataFrame:

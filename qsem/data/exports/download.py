@@ -18,7 +18,7 @@ from qsem.data.columns import ColumnRole
 from qsem.data.counts import Counts, read_counts
 from qsem.data.exports import download_messages as messages
 from qsem.data.exports.author_lists import read_authorships
-from qsem.data.exports.cells import cell_text, present_columns
+from qsem.data.exports.cells import cell_text, present_columns, rows_by_table
 from qsem.data.findings import Findings, total
 from qsem.data.formats.databases import ColumnNames, Format
 from qsem.data.labels import ID_OF_TOTALS
@@ -186,13 +186,10 @@ def _years(tables: Sequence[Table], names: ColumnNames) -> tuple[Floats, list[Fi
     unchecked = unchecked_years(cells)
     years = []
     findings = []
-    start = 0
-    for table in tables:
-        rows = slice(start, start + len(table.frame))
+    for table, rows in zip(tables, rows_by_table(tables), strict=True):
         table_years, table_findings = possible_years(unchecked[rows], cells.iloc[rows], table.where)
         years.append(table_years)
         findings.append(table_findings)
-        start = rows.stop
     return np.concatenate(years), findings
 
 

@@ -3,7 +3,10 @@
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from qsem.arrays import Flags, Ints
 
@@ -16,15 +19,20 @@ def grouped(keys: Iterable[Any], values: Iterable[Any]) -> dict[Any, list[Any]]:
     return values_of_key
 
 
-def positions_in(index: pd.Index, values: pd.Series | pd.Index) -> Ints:
-    """Return the position of each value in an index, or -1. The values must have no gaps."""
-    codes, distinct = pd.factorize(values)  # looking up text is slow, so each is sought once
-    return index.get_indexer(distinct)[codes]
+def positions_in(index: pd.Index, texts: pd.Series | pd.Index) -> Ints:
+    """Return the position of each text in an index, or -1. The texts must have no gaps."""
+    positions = pc.index_in(_in_arrow(texts), value_set=_in_arrow(index))
+    return np.asarray(positions.fill_null(-1), dtype=np.intp)
 
 
-def is_among(values: pd.Series | pd.Index, others: pd.Series) -> Flags:
-    """Return whether each value is one of the others. For many texts, this is quicker than isin."""
-    return positions_in(pd.Index(others.unique()), values) >= 0
+def is_among(texts: pd.Series | pd.Index, others: pd.Series) -> Flags:
+    """Return whether each text is one of the others. For many texts, this is quicker than isin."""
+    return positions_in(pd.Index(others), texts) >= 0
+
+
+def _in_arrow(texts: pd.Series | pd.Index) -> pa.Array:
+    """Return texts as Arrow holds them, which looks them up without making Python objects."""
+    return pa.array(texts, pa.large_string())
 
 
 def _plain(values: Iterable[Any]) -> Iterable[Any]:

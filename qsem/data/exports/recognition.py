@@ -1,11 +1,16 @@
 """Telling which tables list each paper with all its authors, and in which format."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import groupby
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from qsem.data import columns
 from qsem.data.columns import DOI, JOURNAL, TITLE, TYPE
-from qsem.data.exports.cells import cell_text, present_columns
+from qsem.data.exports.cells import cell_text, text_by_table
 from qsem.data.formats.databases import (
     AUTHOR_LISTS,
     DATABASE_OF_MARK,
@@ -21,14 +26,27 @@ from qsem.data.table import Table
 from qsem.errors import DataError, listing
 
 
-def export_format(table: Table) -> Format | None:
-    """Return the format of the database that the table was exported from, if there is one."""
-    form = format_of(table.frame.columns)
-    if form is None:
-        return None
-    if table.format == "table" and (_has_other_separator(table, form) or _is_long(table, form)):
-        return None  # someone's own table has the same names for its columns
-    return replace(form, database=_database_of_records(table, form))
+def export_formats(tables: Sequence[Table]) -> Iterator[Format | None]:
+    """Yield for each table the format of the database that it was exported from, if there is one."""
+    for form, run in groupby(tables, lambda table: format_of(table.frame.columns)):
+        alike = list(run)
+        if form is None:
+            yield from [None] * len(alike)
+        else:
+            yield from _confirmed_formats(alike, form)
+
+
+def _confirmed_formats(tables: list[Table], form: Format) -> Iterator[Format | None]:
+    """Yield the format of each table that has the columns of `form`, as its cells show it."""
+    authors_by_table = text_by_table(tables, form.authors)
+    marks_by_column = [text_by_table(tables, (name,)) for name in form.database_marks]
+    for table, authors, *marks in zip(tables, authors_by_table, *marks_by_column, strict=True):
+        if table.format == "table" and (
+            _has_other_separator(authors, form) or _is_long(table, form)
+        ):
+            yield None  # someone's own table has the same names for its columns
+        else:
+            yield replace(form, database=_database_of_records(table, marks) or form.database)
 
 
 def list_format(table: Table, lists: ResearcherColumn, options: ReadOptions) -> Format:
@@ -57,12 +75,11 @@ def list_format(table: Table, lists: ResearcherColumn, options: ReadOptions) -> 
     )
 
 
-def _has_other_separator(table: Table, form: Format) -> bool:
+def _has_other_separator(authors: pd.Series, form: Format) -> bool:
     """Return whether a tenth of the author lists have a semicolon or pipe that the format has not."""
-    authors = cell_text([table], form.authors)
     for separator in {";", "|"} - {form.separator}:
-        is_frequent = authors.str.contains(separator, regex=False).mean() >= 0.1
-        if is_frequent and list_separator(authors) == separator:
+        has_separator = authors.str.contains(separator, regex=False).to_numpy(dtype=bool)
+        if has_separator.mean() >= 0.1 and list_separator(authors) == separator:
             return True
     return False
 
@@ -81,20 +98,19 @@ def _is_long(table: Table, form: Format) -> bool:
     return not has_lists and not is_one_person
 
 
-def _database_of_records(table: Table, form: Format) -> str:
-    """Return the database that the records say they are from. Refuse a mix."""
-    found: Sequence[str] = ()
-    for name in present_columns(table, form.database_marks):
-        marks = cell_text([table], (name,)).str.upper()
-        databases = {
-            database
-            for mark, database in DATABASE_OF_MARK.items()
-            if marks.str.startswith(mark).any()
-        }
+def _database_of_records(table: Table, columns_of_marks: list[pd.Series]) -> str | None:
+    """Return the database that the first telling column says the records are from. Refuse a mix."""
+    found: list[str] = []
+    for column in columns_of_marks:
+        marks = pc.utf8_upper(pa.array(column, pa.large_string()))
+        databases = set()
+        for mark, database in DATABASE_OF_MARK.items():
+            if pc.any(pc.starts_with(marks, mark)).as_py():
+                databases.add(database)
         if len(databases) > 1:
             raise DataError(
                 f"{table.name} merges records of different databases ({listing(sorted(databases))}), "
                 "which count citations differently. Compare people within one."
             )
-        found = found or list(databases)
-    return found[0] if found else form.database
+        found += databases
+    return found[0] if found else None
