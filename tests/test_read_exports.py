@@ -1,5 +1,6 @@
 """Tests of reading the exports of bibliographic databases, and of select=."""
 
+import random
 import re
 
 import export_files
@@ -8,6 +9,7 @@ import pytest
 from export_files import RECORDS, WRITERS, A, Author, B, C
 
 import qsem
+from qsem.data.exports.matching import _whole_texts
 
 PEOPLE = {"a": ["Ab Example", "Example, A."], "b": ["Sample, Cd", "C. Sämple"], "z": ["Nobody, No"]}
 CITATIONS = {"a": [12, 0, 1500], "b": [12, 1500, 3]}
@@ -314,6 +316,26 @@ def test_one_doi_with_two_forms_of_a_title(tmp_path, title, kept):
     dois = ["", "10.1000/x", "10.1000/x"]
     write_perish(tmp_path / "a.csv", [1, 5, 4], DOI=dois, Title=titles)
     assert sorted(citations(qsem.read(tmp_path))["a"]) == [1, *kept]
+
+
+def test_each_text_finds_the_longest_that_contains_it():
+    rng = random.Random(0)
+    for _ in range(50):
+        texts = {"".join(rng.choices("aab", k=rng.randrange(20))) for _ in range(40)}
+        longest_first = sorted(texts, key=lambda text: (-len(text), text))
+        expected = {part: next(text for text in longest_first if part in text) for part in texts}
+        assert _whole_texts(texts) == expected
+
+
+@pytest.mark.parametrize(("n_shared", "is_copy"), [(18, True), (17, False)])
+def test_a_copy_that_lacks_the_rarest_papers(tmp_path, n_shared, is_copy):
+    write_perish(tmp_path / "a.csv", list(range(20)))
+    write_perish(tmp_path / "b.csv", list(range(n_shared)))
+    if is_copy:
+        with pytest.raises(qsem.DataError, match="hold the same papers"):
+            qsem.read(tmp_path)
+    else:
+        assert qsem.read(tmp_path).researchers["n_papers"].tolist() == [20, n_shared]
 
 
 def test_a_list_of_authors_cut_short(tmp_path):

@@ -4,8 +4,11 @@ A file's person is the file's name without its ending, and becomes the researche
 owner is the author whose papers it holds. Usually the file is named after its owner.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
+from math import ceil
 from typing import NamedTuple
 
 import pandas as pd
@@ -371,11 +374,15 @@ def check_files_by_overlap(
     This check is for files whose author lists are too short to show whose they are.
     """
     papers = {file: set(ids) for file, ids in grouped(records["file"], records["paper"]).items()}
-    files_of_paper = grouped(records["paper"], records["file"])
+    telling_papers = _telling_papers(papers)
+    files_of_paper: dict[str, list[int]] = {}
+    for file, file_papers in telling_papers.items():
+        for paper in file_papers:
+            files_of_paper.setdefault(paper, []).append(file)
     files_of_person = grouped(persons, range(len(persons)))
     for first, person in enumerate(persons):
         related = set(files_of_person[person])
-        for paper in papers[first]:
+        for paper in telling_papers[first]:
             related.update(files_of_paper[paper])
         for second in sorted(file for file in related if file > first):
             if person == persons[second]:
@@ -385,10 +392,26 @@ def check_files_by_overlap(
                 raise messages.same_papers(file_names[first], file_names[second])
 
 
+def _telling_papers(papers_of_file: dict[int, set[str]]) -> dict[int, list[str]]:
+    """Return so many of each file's rarest papers that any two copies have one of them in common.
+
+    A file lists one paper more than its copy may lack. So the rarest paper that both have is in the
+    lists of both, while a paper of a large team does not cause all its files to be compared.
+    """
+    n_files_of_paper = Counter(chain.from_iterable(papers_of_file.values()))
+    telling_papers = {}
+    for file, papers in papers_of_file.items():
+        fewest_shared = max(ceil(_SHARE_OF_COPY * len(papers)), _FEWEST_PAPERS_OF_COPY)
+        n_telling = max(len(papers) - fewest_shared + 1, 0)
+        rarest_first = sorted(papers, key=lambda paper: (n_files_of_paper[paper], paper))
+        telling_papers[file] = rarest_first[:n_telling]
+    return telling_papers
+
+
 def _are_copies(first_papers: set[str], second_papers: set[str]) -> bool:
     """Return whether two files have so many papers in common that it cannot be chance."""
     n_shared = len(first_papers & second_papers)
-    n_in_either = len(first_papers | second_papers)
+    n_in_either = len(first_papers) + len(second_papers) - n_shared
     return n_shared >= _FEWEST_PAPERS_OF_COPY and n_shared >= _SHARE_OF_COPY * n_in_either
 
 
