@@ -9,6 +9,7 @@ import pytest
 
 import qsem
 from qsem.data.formats.delimited import TextLayout, find_layout
+from qsem.data.formats.files import read_file
 from qsem.data.options import ReadOptions
 from qsem.data.sources import papers_score
 
@@ -101,6 +102,24 @@ def test_files_as_people_save_them(papers, reference, tmp_path, name):
 def test_the_column_names_decide_the_layout(text, header_row, separator, names):
     layout = find_layout(text, partial(papers_score, ReadOptions()))
     assert layout == TextLayout(header_row, separator, names)
+
+
+@pytest.mark.parametrize(
+    ("text", "notes"),
+    [
+        ("name\nLi\nWu", ()),
+        ("name\nLi\nWu\n", ()),
+        ("name\r\nLi\r\nWu\r\n", ()),
+        ("name\nLi\n\nWu\n", ("skipped 1 empty row.",)),
+        ("name\nLi\nWu\n\n", ("skipped 1 empty row.",)),
+    ],
+)
+def test_the_last_line_end_of_a_single_column_is_no_empty_row(tmp_path, text, notes):
+    path = tmp_path / "people.csv"
+    path.write_bytes(text.encode())
+    table = read_file(path, lambda names: int("name" in names))
+    assert table.frame["name"].tolist() == ["Li", "Wu"]
+    assert table.notes == tuple(f"{path}: {note}" for note in notes)
 
 
 def test_a_huge_cell_does_not_stop_the_search_for_the_header(tmp_path):

@@ -91,7 +91,8 @@ def read_delimited(text: str, name: str, score: HeaderScore) -> Table:
         header_line, _, _ = from_header.partition("\n")
         raise _no_columns_error(name, layout, header_line)
     # The file is a list under one known name, such as a list of people for select=.
-    cells = pd.DataFrame([line.strip(' "') for line in from_header.split("\n")])
+    lines = from_header.removesuffix("\n").split("\n")
+    cells = pd.DataFrame([line.strip(' "') for line in lines])
     return under_header(cells, layout.header_row + 1, name)
 
 
