@@ -337,6 +337,43 @@ def test_copies_that_ids_or_lists_could_hide(table):
         qsem.read(pd.concat([dois] * 2))
 
 
+def papers_with_pubmed_ids(ids, column="pmid"):
+    """Return papers that differ in nothing but these ids."""
+    return pd.DataFrame({"researcher": "a", "year": 2010, "citations": 3, column: ids})
+
+
+@pytest.mark.parametrize("column", ["pmid", "PMID", "PubMed ID"])
+@pytest.mark.parametrize("blank", [None, "", " ", "NA", 0, "0.0", -1, "not indexed"])
+def test_a_pubmed_id_merges_papers_but_a_blank_does_not(tmp_path, column, blank):
+    papers = papers_with_pubmed_ids([101, 101, 102, 103, blank, blank], column)
+    papers.to_csv(tmp_path / "papers.csv", index=False)
+    for source in (papers, tmp_path / "papers.csv"):
+        careers = qsem.read(source)
+        assert careers.researchers["n_papers"].tolist() == [5]
+        assert f"paper id in '{column}'" in all_notes(careers)
+
+
+@pytest.mark.parametrize("blank", [None, 0])
+def test_a_blank_pubmed_id_merges_no_papers_of_a_team(blank):
+    papers = papers_with_pubmed_ids([101, 101, blank, blank])
+    papers = papers.assign(researcher="Ab Example; Cd Sample")
+    assert qsem.read(papers, select=qsem.ALL).researchers["n_papers"].tolist() == [3, 3]
+
+
+def test_a_doi_goes_before_a_pubmed_id():
+    dois = ["10.1/a", "10.1/b", "10.1/c", "10.1/c"]
+    papers = papers_with_pubmed_ids([101, 102, None, None]).assign(doi=dois)
+    assert qsem.read(papers).papers["paper"].tolist() == dois[:3]
+
+
+def test_pubmed_ids_hide_no_copy_of_a_table_with_dois(table):
+    with_pubmed_ids = table.assign(pmid=table.index + 100)
+    with_dois = table.assign(doi="10.1/" + table.index.astype(str))
+    assert len(qsem.read([with_pubmed_ids, with_pubmed_ids]).papers) == len(table)
+    with pytest.raises(qsem.DataError, match="seem to hold the same papers"):
+        qsem.read([with_dois, with_pubmed_ids])
+
+
 def test_a_later_download_among_streamed_files(table, tmp_path, command, monkeypatch):
     monkeypatch.setattr("qsem.data.engines.engine.PAPERS_IN_A_CHUNK", 100)
     paths = [tmp_path / "first.parquet", tmp_path / "later.parquet"]

@@ -86,6 +86,7 @@ YEAR = ColumnRole(
         r"(pub|publication|cover)?date",
     ),
 )
+PUBMED_ID = ColumnRole(("pmid", "pubmedid"))
 PAPER = ColumnRole(
     option="paper",
     meaning="the paper's id",
@@ -100,6 +101,7 @@ PAPER = ColumnRole(
         "eid",
         "ut",
         "doi",
+        *PUBMED_ID.patterns,  # these come last, since only biomedical papers have one
     ),
 )
 TYPE = ColumnRole(

@@ -1,14 +1,19 @@
 """Whether equal ids mean the same paper. They may only number the papers of each career."""
 
+from dataclasses import replace
 from math import comb
 
 import numpy as np
 import pandas as pd
 
 from qsem.arrays import Floats, Ints
+from qsem.data import columns
 from qsem.data.careers import Careers
+from qsem.data.columns import PAPER, PUBMED_ID
+from qsem.data.table import Table
 
 _NO_COINCIDENCE = 0.001  # as a chance
+_POSITIVE_NUMBER = r"^[^-]*[1-9]"  # perhaps after a label, as in "PMID: 123"
 
 
 def are_ids_of_papers(papers: Ints, impact: Floats, look_numbered: bool) -> bool:
@@ -30,6 +35,28 @@ def all_start_at_one(careers: Careers) -> bool:
     """Return whether every career has a paper with the id 1."""
     is_first = careers.papers["paper"].isin([1, "1"]).to_numpy()
     return len(np.unique(careers.owners[is_first])) == len(careers.researchers)
+
+
+def with_usable_pubmed_ids(tables: list[Table]) -> list[Table]:
+    """Prepare the tables whose only ids of papers are PubMed's.
+
+    A stand-in such as 0 is emptied, or it would make one paper of all that PubMed lacks. If another
+    table goes by a better id, the column is renamed: a paper in both would seem to be two.
+    """
+    id_columns = [columns.matching(PAPER, list(table.frame.columns)) for table in tables]
+    pubmed_columns = [columns.matching(PUBMED_ID, names) for names in id_columns]
+    has_better_ids = id_columns != pubmed_columns
+    prepared = []
+    for table, names in zip(tables, pubmed_columns, strict=True):
+        frame = table.frame
+        for name in names:
+            if has_better_ids:
+                frame = frame.rename(columns={name: f"{name}_given"})
+            else:
+                is_id = frame[name].astype(str).str.contains(_POSITIVE_NUMBER, na=False)
+                frame = frame.assign(**{name: frame[name].where(is_id.to_numpy(dtype=bool))})
+        prepared.append(replace(table, frame=frame))
+    return prepared
 
 
 def _n_pairs(rows: pd.DataFrame) -> float:

@@ -24,6 +24,7 @@ from qsem.data.formats.unusable import check_usable, is_unusable
 from qsem.data.list_cells import list_separator
 from qsem.data.long import as_it_was_read, read_long
 from qsem.data.options import Everything, ReadOptions
+from qsem.data.paper_ids import with_usable_pubmed_ids
 from qsem.data.records import Records
 from qsem.data.researcher_column import ResearcherColumn, agreed_columns, researcher_column
 from qsem.data.selection import People, only_selected
@@ -76,6 +77,8 @@ def read_sources(
     if sources.fetched_folders:
         return _selected(_fetched_records(sources, options), select, sources, other_files)
     tables = _tables(sources, options)
+    if options.paper is None:
+        tables = with_usable_pubmed_ids(tables)
     shapes = []
     for table, export in zip(tables, export_formats(tables), strict=True):
         shapes.append(_shape_of(table, export, options))
