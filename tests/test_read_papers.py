@@ -360,6 +360,11 @@ def test_a_blank_pubmed_id_merges_no_papers_of_a_team(blank):
     assert qsem.read(papers, select=qsem.ALL).researchers["n_papers"].tolist() == [3, 3]
 
 
+def test_a_pubmed_id_however_it_is_written():
+    papers = papers_with_pubmed_ids([101, "101", "101.0", "PMID: 101", 1010])
+    assert qsem.read(papers).papers["paper"].tolist() == ["101", "1010"]
+
+
 def test_a_doi_goes_before_a_pubmed_id():
     dois = ["10.1/a", "10.1/b", "10.1/c", "10.1/c"]
     papers = papers_with_pubmed_ids([101, 102, None, None]).assign(doi=dois)

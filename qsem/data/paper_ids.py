@@ -13,7 +13,8 @@ from qsem.data.columns import PAPER, PUBMED_ID
 from qsem.data.table import Table
 
 _NO_COINCIDENCE = 0.001  # as a chance
-_POSITIVE_NUMBER = r"^[^-]*[1-9]"  # perhaps after a label, as in "PMID: 123"
+# A program that keeps gaps among numbers writes 123 as 123.0.
+_PUBMED_NUMBER = r"^\s*(?:PMID:? ?)?([1-9][0-9]*)(?:\.0+)?\s*$"
 
 
 def are_ids_of_papers(papers: Ints, impact: Floats, look_numbered: bool) -> bool:
@@ -40,8 +41,9 @@ def all_start_at_one(careers: Careers) -> bool:
 def with_usable_pubmed_ids(tables: list[Table]) -> list[Table]:
     """Prepare the tables whose only ids of papers are PubMed's.
 
-    A stand-in such as 0 is emptied, or it would make one paper of all that PubMed lacks. If another
-    table goes by a better id, the column is renamed: a paper in both would seem to be two.
+    Only the number is kept. A stand-in such as 0 is emptied, or it would make one paper of all that
+    PubMed lacks. If another table goes by a better id, the column is renamed so that it is not
+    used, since a paper in both tables would seem to be two.
     """
     id_columns = [columns.matching(PAPER, list(table.frame.columns)) for table in tables]
     pubmed_columns = [columns.matching(PUBMED_ID, names) for names in id_columns]
@@ -53,8 +55,8 @@ def with_usable_pubmed_ids(tables: list[Table]) -> list[Table]:
             if has_better_ids:
                 frame = frame.rename(columns={name: f"{name}_given"})
             else:
-                is_id = frame[name].astype(str).str.contains(_POSITIVE_NUMBER, na=False)
-                frame = frame.assign(**{name: frame[name].where(is_id.to_numpy(dtype=bool))})
+                numbers = frame[name].astype(str).str.extract(_PUBMED_NUMBER, expand=False)
+                frame = frame.assign(**{name: numbers.array})
         prepared.append(replace(table, frame=frame))
     return prepared
 
