@@ -15,7 +15,7 @@ from qsem.data.columns import YEAR
 from qsem.data.engines.frames import engine_of, is_engine_frame
 from qsem.data.exports.combine import combine, person_of
 from qsem.data.exports.download import Export, read_downloads
-from qsem.data.exports.recognition import export_format, list_format
+from qsem.data.exports.recognition import export_formats, list_format
 from qsem.data.findings import check_findings
 from qsem.data.formats.databases import AUTHOR_LISTS, Format, format_of
 from qsem.data.formats.files import FETCHED_PAPERS, MANIFEST, READABLE, read_file
@@ -24,6 +24,7 @@ from qsem.data.formats.unusable import check_usable, is_unusable
 from qsem.data.list_cells import list_separator
 from qsem.data.long import as_it_was_read, read_long
 from qsem.data.options import Everything, ReadOptions
+from qsem.data.paper_ids import with_usable_pubmed_ids
 from qsem.data.records import Records
 from qsem.data.researcher_column import ResearcherColumn, agreed_columns, researcher_column
 from qsem.data.selection import People, only_selected
@@ -75,7 +76,12 @@ def read_sources(
     sources = _expanded(source, other_files)
     if sources.fetched_folders:
         return _selected(_fetched_records(sources, options), select, sources, other_files)
-    shapes = [_shape_of(table, options) for table in _tables(sources, options)]
+    tables = _tables(sources, options)
+    if options.paper is None:
+        tables = with_usable_pubmed_ids(tables)
+    shapes = []
+    for table, export in zip(tables, export_formats(tables), strict=True):
+        shapes.append(_shape_of(table, export, options))
     if len(shapes) > 1:
         shapes = _with_people_agreed(_with_lists_agreed(shapes))
 
@@ -231,9 +237,8 @@ def _tables(sources: _Sources, options: ReadOptions) -> list[Table]:
     return tables
 
 
-def _shape_of(table: Table, options: ReadOptions) -> _Shape:
+def _shape_of(table: Table, export: Format | None, options: ReadOptions) -> _Shape:
     """Tell an export, a wide table, a table of author lists and a long table apart."""
-    export = export_format(table)
     if export:
         return _Shape(table, options, export=export)
     if not options.citations and not options.impact:
