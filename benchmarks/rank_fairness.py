@@ -14,6 +14,7 @@ from worlds import (
     in_fields,
     in_teams,
     short_careers,
+    unequally_cited,
     with_preprints,
 )
 
@@ -50,6 +51,12 @@ def correlation_with_start(random, adjust, column):
     return ranking["q"].corr(papers.groupby("researcher")["year"].min())
 
 
+def share_of_the_top(random, adjust, by):
+    """Return the share of the top tenth that goes to the half who can expect few citations."""
+    ranking = rank(unequally_cited(random, 200, by), adjust=adjust, top=20)
+    return ranking["p_top"].iloc[::2].sum() / ranking.top
+
+
 def is_cautioned(random, adjust, team_size):
     """In teams, most people have one paper."""
     papers = careers(random, 30, var_q=0, n_papers=1.3 if team_size > 1 else 15)
@@ -62,6 +69,8 @@ CASES = {
     "three fields: correlation of the error with the field": (correlation_with_field,),
     "two-year careers: correlation of Q with the start": (correlation_with_start, "citations"),
     "open windows of c10: the same": (correlation_with_start, "c10"),
+    "a field with few citations: its half's share of the top": (share_of_the_top, "field"),
+    "careers of three years against 25: the same": (share_of_the_top, "youth"),
     "pure luck, teams of five: share with a caution": (is_cautioned, 5),
     "pure luck, no teams: share with a caution": (is_cautioned, 1),
 }

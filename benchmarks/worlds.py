@@ -56,6 +56,24 @@ def short_careers(random, is_window):
     return with_effects(papers.assign(year=years), np.log(ages / 10))
 
 
+def unequally_cited(random, n_researchers, by):
+    """Return Poisson counts, of which the researchers with even numbers can expect few.
+
+    `by` is "field" or "youth". Both halves have the same distribution of Q and of numbers of papers.
+    """
+    papers = careers(random, n_researchers, n_papers=20, mean_q=3.0)
+    is_low = papers["researcher"] % 2 == 0
+    if by == "field":
+        papers["field"] = np.where(is_low, "mathematics", "biology")
+        effects = -2.5 * is_low
+    else:
+        ages = random.integers(0, np.where(is_low, 3, 25))
+        papers["year"] = 2025 - ages
+        effects = 1.3 * np.log(np.minimum(ages + 0.3, 10) / 10)
+    citations = random.poisson(np.exp(papers["impact"] + effects))
+    return papers.drop(columns="impact").assign(citations=citations)
+
+
 def with_preprints(random, papers, posters, have_titles):
     """Let the posters have a little-cited preprint of each of their papers."""
     papers = papers.assign(title="Paper " + papers.index.astype(str))

@@ -170,7 +170,7 @@ def test_sensitivity(departments):
 
 def test_team_size_counts_as_its_logarithm(departments):
     logarithms = departments.assign(team=np.log(departments["n_authors"]))
-    expected = qsem.fit(logarithms, paper_covariates="team").rank(adjust=())
+    expected = qsem.fit(logarithms, paper_covariates="team").rank(adjust="team")
     np.testing.assert_allclose(qsem.fit(departments).rank(adjust="n_authors")["q"], expected["q"])
 
 

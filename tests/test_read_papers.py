@@ -371,12 +371,20 @@ def test_a_doi_goes_before_a_pubmed_id():
     assert qsem.read(papers).papers["paper"].tolist() == dois[:3]
 
 
-def test_pubmed_ids_hide_no_copy_of_a_table_with_dois(table):
-    with_pubmed_ids = table.assign(pmid=table.index + 100)
+@pytest.mark.parametrize("column", ["pmid", "eid"])
+def test_other_ids_hide_no_copy_of_a_table_with_dois(table, column):
+    with_other_ids = table.assign(**{column: table.index + 100})
     with_dois = table.assign(doi="10.1/" + table.index.astype(str))
-    assert len(qsem.read([with_pubmed_ids, with_pubmed_ids]).papers) == len(table)
+    assert len(qsem.read([with_other_ids, with_other_ids]).papers) == len(table)
     with pytest.raises(qsem.DataError, match="seem to hold the same papers"):
-        qsem.read([with_dois, with_pubmed_ids])
+        qsem.read([with_dois, with_other_ids])
+
+
+def test_a_blank_pubmed_id_merges_no_papers_in_chunks(table):
+    import polars
+
+    papers = table.assign(pmid=np.where(table.index % 3, table.index + 100, 0))
+    assert qsem.fit(polars.from_pandas(papers)).n_papers == len(table)
 
 
 def test_a_later_download_among_streamed_files(table, tmp_path, command, monkeypatch):

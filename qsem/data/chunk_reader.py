@@ -29,6 +29,7 @@ from qsem.data.large_files import OTHER_COLUMNS
 from qsem.data.long import as_it_was_read, read_long
 from qsem.data.numbers import is_number_column
 from qsem.data.options import ReadOptions
+from qsem.data.paper_ids import with_usable_pubmed_ids
 from qsem.data.records import Records, kept_name
 from qsem.data.table import Table
 
@@ -153,6 +154,8 @@ def _records_of(plan: _Plan, frame: pd.DataFrame) -> tuple[Records, ReadOptions]
     table = replace(plan.header, frame=frame, rows_go_by=who.ids)
     table, options = as_it_was_read(table, plan.options)
     check_researcher_column(table, options, who)
+    if options.paper is None:
+        table = with_usable_pubmed_ids(table)
 
     # The reader must not read a translated column again. So it gets a stand-in, which keeps the
     # column's place and shows which rows have a value.

@@ -12,11 +12,16 @@ def citations_and_h_index(careers: Careers) -> tuple[np.ndarray, np.ndarray]:
     stored = careers.papers["citations"].to_numpy()
     # Counts that were read as logarithms come back a hair short.
     counts = np.nan_to_num(stored).round(6).clip(0)
-    order = np.lexsort([-counts, careers.owners])
-    owners = careers.owners[order]
-    place_in_career = 1 + np.arange(len(owners)) - np.searchsorted(owners, owners)
-    totals = np.bincount(owners, counts[order])
-    h_index = np.bincount(owners, counts[order] >= place_in_career)
+    totals = np.bincount(careers.owners, counts)
+
+    # One whole number sorts by researcher and then from the highest count down, much faster than two.
+    highest = len(counts)  # no h-index is higher
+    shortfalls = highest - counts.clip(max=highest).astype(np.intp)
+    keys = np.sort(careers.owners * (highest + 1) + shortfalls)
+    owners, shortfalls = np.divmod(keys, highest + 1)
+    n_papers = np.bincount(owners)
+    place_in_career = 1 + np.arange(len(owners)) - (np.cumsum(n_papers) - n_papers)[owners]
+    h_index = np.bincount(owners, highest - shortfalls >= place_in_career)
     has_counts = np.bincount(careers.owners, ~np.isnan(stored)) > 0
     return _whole_if_exact(totals, has_counts), _whole_if_exact(h_index, has_counts)
 

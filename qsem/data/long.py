@@ -53,7 +53,13 @@ def read_long(table: Table, who: ResearcherColumn | None, options: ReadOptions) 
     frame = pd.DataFrame(papers, index=table.frame.index, copy=False)
     rows_go_by = table.rows_go_by and "researcher"
     return Records(
-        papers=replace(table, frame=frame, notes=(*table.notes, *notes), rows_go_by=rows_go_by),
+        papers=replace(
+            table,
+            frame=frame,
+            notes=(*table.notes, *notes),
+            rows_go_by=rows_go_by,
+            kind_of_paper_ids=columns.key(roles.get("paper", "")),
+        ),
         window=count_name if columns.is_fixed_window(count_name) else window,
         findings=findings,
         has_chosen_types=TYPES_ATTRIBUTE in table.frame.attrs,

@@ -38,27 +38,16 @@ def all_start_at_one(careers: Careers) -> bool:
     return len(np.unique(careers.owners[is_first])) == len(careers.researchers)
 
 
-def with_usable_pubmed_ids(tables: list[Table]) -> list[Table]:
-    """Prepare the tables whose only ids of papers are PubMed's.
+def with_usable_pubmed_ids(table: Table) -> Table:
+    """Keep only the number of each id, if the table's only ids of papers are PubMed's.
 
-    Only the number is kept. A stand-in such as 0 is emptied, or it would make one paper of all that
-    PubMed lacks. If another table goes by a better id, the column is renamed so that it is not
-    used, since a paper in both tables would seem to be two.
+    A stand-in such as 0 is emptied, or it would make one paper of all that PubMed lacks.
     """
-    id_columns = [columns.matching(PAPER, list(table.frame.columns)) for table in tables]
-    pubmed_columns = [columns.matching(PUBMED_ID, names) for names in id_columns]
-    has_better_ids = id_columns != pubmed_columns
-    prepared = []
-    for table, names in zip(tables, pubmed_columns, strict=True):
-        frame = table.frame
-        for name in names:
-            if has_better_ids:
-                frame = frame.rename(columns={name: f"{name}_given"})
-            else:
-                numbers = frame[name].astype(str).str.extract(_PUBMED_NUMBER, expand=False)
-                frame = frame.assign(**{name: numbers.array})
-        prepared.append(replace(table, frame=frame))
-    return prepared
+    frame = table.frame
+    for name in columns.matching(PUBMED_ID, columns.matching(PAPER, list(frame.columns))):
+        numbers = frame[name].astype(str).str.extract(_PUBMED_NUMBER, expand=False)
+        frame = frame.assign(**{name: numbers.array})
+    return replace(table, frame=frame)
 
 
 def _n_pairs(rows: pd.DataFrame) -> float:

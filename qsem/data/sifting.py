@@ -118,8 +118,9 @@ def _without_overlap(rows: Rows) -> tuple[Rows, int]:
 def _check_no_copies(rows: Rows, n_repeats: int) -> None:
     """Look for copies among the rows that no id tells apart."""
     names = [table.name for table in rows.tables]
-    # A copy may lack the column of ids that its original has, so only ids in all tables count.
-    if all("paper" in table.frame for table in rows.tables):
+    # A copy may lack the ids that its original has, so only ids of one kind in all tables count.
+    kinds = {table.kind_of_paper_ids for table in rows.tables}
+    if len(kinds) == 1 and all("paper" in table.frame for table in rows.tables):
         ids = rows.papers["paper"]
         has_id = ids.notna().to_numpy()
         if not is_number_column(ids):

@@ -78,7 +78,7 @@ def read_sources(
         return _selected(_fetched_records(sources, options), select, sources, other_files)
     tables = _tables(sources, options)
     if options.paper is None:
-        tables = with_usable_pubmed_ids(tables)
+        tables = list(map(with_usable_pubmed_ids, tables))
     shapes = []
     for table, export in zip(tables, export_formats(tables), strict=True):
         shapes.append(_shape_of(table, export, options))

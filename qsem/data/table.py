@@ -37,6 +37,8 @@ class Table:
     rows_go_by
         The column of researchers, if the rows have lost their numbers. Messages then name a row by
         its researcher.
+    kind_of_paper_ids
+        The key of the name that the column of paper ids had, once it has been renamed.
     """
 
     frame: pd.DataFrame
@@ -48,6 +50,7 @@ class Table:
     notes: tuple[str, ...] = ()
     format: str = "table"
     rows_go_by: str | None = None
+    kind_of_paper_ids: str = ""
 
     def __post_init__(self) -> None:
         columns = self.frame.columns

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import Literal
 
 import numpy as np
@@ -34,6 +34,11 @@ class CareerSummaries:
     scatter: Floats  # (1 + x, 1 + x) of impact and the covariates, within researchers
     drift: PredictedDrift | None = None  # for a forecast, what is added to Q
     stretches: Floats | float = 1.0  # (researchers,) by which all this has been stretched
+
+    @cached_property
+    def regressors(self) -> Floats:
+        """The predictors and then the covariates, with each researcher's together in memory."""
+        return np.ascontiguousarray(np.hstack([self.predictors, self.covariates]))
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ Every claim rests on the posterior chances, so none can contradict them. Claims 
 are made only as far as the chances that one of them is wrong add up to 2.5% at most.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import comb
 from typing import NamedTuple
 
@@ -121,9 +121,8 @@ def _nobody_apart(pair: str, chance: float, people: _People) -> str:
 def _groups_apart(people: _People) -> list[str]:
     """Name the few, if any, who are surely above all others, and those surely below."""
     order = people.in_order
-    size = min(_LARGEST_GROUP, len(people) - 1)
-    n_above = _size_of_group(1 - people.posterior.chances(order[:size], order))
-    n_below = _size_of_group(people.posterior.chances(order[::-1][:size], order[::-1]))
+    n_above = _size_of_group(order, lambda first, rest: 1 - people.posterior.chances(first, rest))
+    n_below = _size_of_group(order[::-1], people.posterior.chances)
     if n_above > len(people) / 2:  # then the others are the ones who stand apart
         n_above, n_below = 0, len(people) - n_above
     sentences = []
@@ -137,15 +136,19 @@ def _groups_apart(people: _People) -> list[str]:
     return sentences
 
 
-def _size_of_group(errors: Floats) -> int:
+def _size_of_group(order: Ints, errors_of: Callable[[Ints, Ints], Floats]) -> int:
     """Return the smallest number of first people whose order against all the rest is sure, or 0.
 
-    `errors` are (first people, everyone): the chances that a pair is in the other order.
+    `errors_of` gives the chances (first people, others) that a pair is in the other order.
     """
-    for size in range(1, len(errors) + 1):
-        if errors[:size, size:].sum() <= LOWER:
-            return size
-    return 0
+    first = order[: min(_LARGEST_GROUP, len(order) - 1)]
+    # In a long list, those who come next nearly always rule a group out, which spares the rest.
+    for others in (order[:_N_EXTREMES], order):
+        errors = errors_of(first, others)
+        sizes = [size for size in range(1, len(first) + 1) if errors[:size, size:].sum() <= LOWER]
+        if not sizes:
+            return 0
+    return sizes[0]
 
 
 def sides_of_typical(posterior: JointPosterior) -> Ints:

@@ -73,7 +73,7 @@ class RegressionData(NamedTuple):
         """Return careers that each have a weight of their own."""
         return cls(
             row_weights=summaries.weights,
-            regressors=np.column_stack([summaries.predictors, summaries.covariates]),
+            regressors=summaries.regressors,
             means=summaries.means,
             scatter=summaries.scatter,
             weights=np.sort(summaries.weights),

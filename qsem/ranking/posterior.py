@@ -245,10 +245,13 @@ class JointPosterior:
         summaries = self._by_node[node]
         rows = self._examples[records]
         shares = self._shares[records, node, None]
-        of_covariates = -shares * summaries.covariates[rows]
+        loadings = summaries.regressors.take(rows, axis=0)
+        n_predictors = summaries.predictors.shape[1]
+        loadings *= -shares
+        loadings[:, :n_predictors] = (1 - shares) * summaries.predictors[rows]
         if summaries.drift is not None:
-            of_covariates -= summaries.drift.estimates[rows, 1:]
-        return np.hstack([(1 - shares) * summaries.predictors[rows], of_covariates])
+            loadings[:, n_predictors:] -= summaries.drift.estimates.take(rows, axis=0)[:, 1:]
+        return loadings
 
 
 class _Conditional(NamedTuple):
@@ -276,7 +279,7 @@ def _conditional(summaries: CareerSummaries, ratio: float) -> _Conditional:
 
 def _distinct_records(summaries: CareerSummaries) -> tuple[Ints, Ints]:
     """Return a researcher for each distinct record, in their sorted order, and everyone's record."""
-    parts = [summaries.weights, summaries.means, summaries.predictors, summaries.covariates]
+    parts = [summaries.weights, summaries.means, summaries.regressors]
     if summaries.drift is not None:
         parts += [summaries.drift.estimates, summaries.drift.variances, summaries.drift.covariances]
     # Rounding joins records that differ by rounding errors only. Adding 0.0 turns -0.0 into 0.0.

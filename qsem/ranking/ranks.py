@@ -86,8 +86,6 @@ def _expected_top_counts(
     best_distances = given.means.max(axis=0) - first_outside.min()
     rivals = np.flatnonzero(best_distances > _NO_CHANCE * given.deviations.max(axis=0))
     to_beat = np.where(ranks[:, rivals] <= top, first_outside, last_in_top)
-    counts = np.zeros(n_people)
-    counts[rivals] = ndtr((given.means[:, rivals] - to_beat) / given.deviations[:, rivals]).sum(
-        axis=0
-    )
-    return counts
+    distances = (given.means[:, rivals] - to_beat) / given.deviations[:, rivals]
+    draws, places = np.nonzero(distances > _NO_CHANCE)
+    return np.bincount(rivals[places], ndtr(distances[draws, places]), n_people)

@@ -95,7 +95,7 @@ def extended_grid(grid: Grid, by_node: Sequence[CareerSummaries], unseen: Unseen
     roots = []
     nodes = zip(by_node, grid.ratios, grid.coefficients, grid.roots, strict=True)
     for summaries, ratio, old, old_root in nodes:
-        regressors = np.column_stack([summaries.predictors, summaries.covariates])
+        regressors = summaries.regressors
         n_predictors = summaries.predictors.shape[1]
         within = np.pad(summaries.scatter[1:, 1:], (n_predictors, 0))[n_old:]
         within_products = np.pad(summaries.scatter[0, 1:], (n_predictors, 0))[n_old:]

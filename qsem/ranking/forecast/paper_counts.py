@@ -6,6 +6,7 @@ predicting the data's own last years from the years before them.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -37,11 +38,19 @@ class PaperCounts(NamedTuple):
     dispersions: Floats
 
 
-class Output(NamedTuple):
+@dataclass(frozen=True)
+class Output:
     """The recent years of some careers, as (researchers, years) from the oldest to the latest."""
 
     n_papers: Floats
     exposures: Floats  # the share of each year that is seen, and 0 before a career began
+
+    @cached_property
+    def activity(self) -> Floats:
+        """The chance (researchers,) of being still at work. After a long silence it is low."""
+        has_been_silent = np.cumsum(self.n_papers[:, ::-1], axis=1) == 0
+        silences = (has_been_silent * self.exposures[:, ::-1]).sum(axis=1)
+        return 0.5 ** ((silences / _SILENT_YEARS) ** 2)
 
 
 @dataclass(frozen=True)
@@ -65,8 +74,9 @@ class PaperRates:
         n_years = int(output.exposures.any(axis=0).sum())
         cut = _YEARS_KEPT - min(_YEARS_HELD_OUT, n_years // 2)
         has_begun = output.exposures[:, :cut].any(axis=1)
-        earlier = Output(*(part[has_begun, :cut] for part in output))
-        later = Output(*(part[has_begun, cut:].sum(axis=1) for part in output))
+        earlier = Output(output.n_papers[has_begun, :cut], output.exposures[has_begun, :cut])
+        n_later = output.n_papers[has_begun, cut:].sum(axis=1)
+        later_years = output.exposures[has_begun, cut:].sum(axis=1)
 
         medians, deviations = np.array(list(_PRIORS.values())).T
 
@@ -75,11 +85,11 @@ class PaperRates:
             return cls(**tuned, typical_rate=1.0, seen_shares=shares)
 
         def loss(z: Floats) -> float:
-            counts = rates_at(z)._typical_of(earlier).counts(earlier, later.exposures)
-            return float(z @ z / 2 - _log_probabilities(counts, later.n_papers).sum())
+            counts = rates_at(z)._typical_of(earlier).counts(earlier, later_years)
+            return float(z @ z / 2 - _log_probabilities(counts, n_later).sum())
 
         z = np.zeros(len(_PRIORS))
-        if later.exposures.any():
+        if later_years.any():
             z = minimize(loss, z, bounds=[(-7, 7)] * len(z), options={"ftol": 1e-10}).x
         return rates_at(z)._typical_of(output)
 
@@ -87,11 +97,7 @@ class PaperRates:
         """Return the numbers of papers in so many years after these."""
         n_papers, exposures = self._faded(output)
         shapes = n_papers + self.prior_years * self.typical_rate
-        # Someone who has long been silent has probably stopped.
-        has_been_silent = np.cumsum(output.n_papers[:, ::-1], axis=1) == 0
-        silences = (has_been_silent * output.exposures[:, ::-1]).sum(axis=1)
-        activity = 0.5 ** ((silences / _SILENT_YEARS) ** 2)
-        means = n_years * self.growth * activity * shapes / (exposures + self.prior_years)
+        means = n_years * self.growth * output.activity * shapes / (exposures + self.prior_years)
         return PaperCounts(means, 1 / shapes + self.dispersion)
 
     def _typical_of(self, output: Output) -> "PaperRates":

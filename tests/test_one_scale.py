@@ -1,0 +1,166 @@
+"""People whose papers get few citations, and newcomers unlike their reference, fare as others do."""
+
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from conftest import ROOT
+
+import qsem
+
+sys.path.append(str(ROOT / "benchmarks"))
+import worlds
+
+
+def without_truth(papers):
+    return papers.drop(columns="true_q")
+
+
+def errors_of(ranking, papers):
+    return ranking["q"] - papers.groupby("researcher")["true_q"].first()
+
+
+@pytest.mark.parametrize("by", ["field", "youth"])
+def test_a_difference_in_q_shows_as_much_where_few_citations_are_usual(by):
+    """In ln(citations + 1) it shows only about two thirds as much."""
+    papers = worlds.unequally_cited(np.random.default_rng(0), 600, by)
+    ranking = qsem.fit(without_truth(papers)).rank()
+    true_q = papers.groupby("researcher")["true_q"].first()
+    low, high = (np.polyfit(true_q[half::2], ranking["q"][half::2], 1)[0] for half in (0, 1))
+    assert low / high == pytest.approx(1, abs=0.15)
+    assert "counts for more" in " ".join(ranking.notes)
+
+
+def test_young_careers_have_their_share_of_a_forecasts_top():
+    papers = worlds.unequally_cited(np.random.default_rng(0), 600, "youth")
+    forecast = qsem.fit(without_truth(papers)).forecast(top=60)
+    assert forecast["p_top"].iloc[::2].sum() / 60 == pytest.approx(0.5, abs=0.08)
+
+
+def test_the_stretch_is_the_ratio_of_the_slopes_of_the_logarithm():
+    """With many papers a score is the person's own mean, and what is usual is their field's."""
+    random = np.random.default_rng(0)
+    people = np.repeat(np.arange(40), 2_000)
+    log_rates = np.where(people % 2, 3.0, 0.5) + random.normal(0, 0.3, 40)[people]
+    citations = random.poisson(np.exp(log_rates + random.normal(size=len(people))))
+    papers = pd.DataFrame({"researcher": people, "field": people % 2, "citations": citations})
+
+    own = np.log1p(papers["citations"]).groupby(people).mean()
+    usual = own.groupby(own.index % 2).transform("mean")
+    shown = np.expm1(usual) / np.exp(usual)
+    expected = own.mean() + (own - usual) * np.expm1(own.mean()) / np.exp(own.mean()) / shown
+    np.testing.assert_allclose(qsem.fit(papers).rank()["q"], expected, atol=0.02)
+
+
+def test_impact_that_has_no_floor_is_not_stretched():
+    random = np.random.default_rng(0)
+    papers = without_truth(worlds.in_fields(random, worlds.careers(random, 40), (-2.0, 0.0)))
+    assert (qsem.fit(papers).rank().basis.posterior.stretches == 1).all()
+
+
+def test_a_saved_reference_stretches_as_its_fit_does(tmp_path):
+    papers = without_truth(worlds.unequally_cited(np.random.default_rng(0), 40, "field"))
+    fit = qsem.fit(papers)
+    again = qsem.load(fit.save(tmp_path / "saved.json")).rank(papers)
+    np.testing.assert_allclose(again["q"], fit.rank()["q"])
+
+
+@pytest.fixture(scope="module")
+def population():
+    return without_truth(worlds.careers(np.random.default_rng(1), 150))
+
+
+@pytest.fixture(scope="module")
+def newcomers():
+    """Return 60 people, of whom those with even numbers are in a field that is cited less."""
+    papers = worlds.careers(np.random.default_rng(2), 60, n_papers=20)
+    is_low = papers["researcher"] % 2 == 0
+    field = np.where(is_low, "Mathematics", "Biology")
+    return papers.assign(field=field, impact=papers["impact"] - 1.5 * is_low)
+
+
+def gap_between_halves(errors):
+    return errors.iloc[1::2].mean() - errors.iloc[::2].mean()
+
+
+def test_newcomers_fields_count_against_a_reference_of_one_field(population, newcomers, tmp_path):
+    saved = qsem.fit(population.assign(field="biology")).save(tmp_path / "saved.json")
+    ranking = qsem.load(saved).rank(without_truth(newcomers))
+    assert ranking.adjusted_for == ["field"]
+    errors = errors_of(ranking, newcomers)
+    assert abs(gap_between_halves(errors)) < 0.35
+    assert abs(errors.iloc[1::2].mean()) < 0.2
+
+
+def test_newcomers_fields_count_against_a_reference_without_any(population, newcomers):
+    fit = qsem.fit(population)
+    ranking = fit.rank(without_truth(newcomers))
+    assert abs(gap_between_halves(errors_of(ranking, newcomers))) < 0.35
+    assert "field, for which" not in ranking.notes[0]
+
+    unadjusted = fit.rank(without_truth(newcomers), adjust=())
+    assert gap_between_halves(errors_of(unadjusted, newcomers)) > 1
+
+
+def test_a_lone_newcomers_types_do_not_move_their_score(population, newcomers):
+    alone = without_truth(newcomers[newcomers["researcher"] == 1]).drop(columns="field")
+    with_types = alone.assign(type=np.where(alone.index % 3, "article", "review"))
+    fit = qsem.fit(population)
+    np.testing.assert_allclose(fit.rank(with_types)["q"], fit.rank(alone)["q"])
+
+
+def test_a_column_of_fields_may_have_another_name(newcomers):
+    papers = without_truth(newcomers)
+    fit = qsem.fit(papers)
+    renamed = fit.rank(papers.rename(columns={"field": "discipline"}))
+    np.testing.assert_allclose(renamed["q"], fit.rank()["q"])
+
+
+@pytest.mark.parametrize("has_years", [False, True])
+def test_newcomers_recent_papers_count_against_a_reference_without_year_effects(
+    population, has_years
+):
+    random = np.random.default_rng(3)
+    if has_years:
+        population = population.assign(year=random.integers(1980, 2000, len(population)))
+    papers = worlds.careers(random, 60, n_papers=20)
+    ages = random.integers(0, np.where(papers["researcher"] % 2, 30, 4))
+    papers = papers.assign(year=2025 - ages, impact=papers["impact"] - 2 * (1 - ages / 10).clip(0))
+    ranking = qsem.fit(population).rank(without_truth(papers))
+    assert ranking.adjusted_for == ["year"]
+    assert abs(gap_between_halves(errors_of(ranking, papers))) < 0.35
+
+
+@pytest.mark.parametrize("name", ["scientific_field", "field_of_science", "Specialty", "ASJC"])
+def test_further_names_of_fields(newcomers, name):
+    papers = without_truth(newcomers).rename(columns={"field": name})
+    assert qsem.fit(papers).rank().adjusted_for == [name]
+
+
+def test_a_column_that_may_hold_fields_is_warned_of(newcomers):
+    ranking = qsem.fit(without_truth(newcomers).rename(columns={"field": "area"})).rank()
+    assert ranking.adjusted_for == []
+    assert "The order depends on area" in ranking.notes[1]
+
+
+def test_a_ranking_of_newcomers_cannot_replace_the_fitted_file(population, newcomers, tmp_path):
+    path = tmp_path / "population.csv"
+    population.to_csv(path, index=False)
+    with pytest.raises(qsem.QsemError, match="is an input"):
+        qsem.fit(path).rank(without_truth(newcomers)).save(path)
+
+
+def test_a_fit_reports_no_ranking_of_other_data(population, newcomers, tmp_path):
+    ranking = qsem.fit(without_truth(newcomers)).rank()
+    with pytest.raises(qsem.ModelError, match="of other data"):
+        qsem.fit(population).report(tmp_path / "report.html", ranking)
+
+
+@pytest.mark.parametrize(
+    "arguments", [("rank", "--model", "Q ~ age"), ("forecast", "--family", "poisson")]
+)
+def test_the_commands_refuse_what_would_change_only_the_fit(command, papers, tmp_path, arguments):
+    papers.to_csv(tmp_path / "papers.csv", index=False)
+    result = command(*arguments, tmp_path / "papers.csv", code=2)
+    assert f"This {arguments[1]} would change the fit, but not the result" in result.stderr
