@@ -42,6 +42,8 @@ class _Commands(click.Group):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Run as the process's program. Code that only borrows the commands calls `main`."""
         signal.signal(signal.SIGTERM, _stop)
+        # Linear algebra runs on one thread anyway, and starting more takes time.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         try:
             return self.main(*args, **kwargs)
         except OSError as error:

@@ -7,7 +7,7 @@ import numpy as np
 
 from qsem.arrays import Floats
 from qsem.engine.likelihood import Group, Likelihood
-from qsem.engine.optimizer import NotConvergedError, maximise, moved_inside
+from qsem.engine.optimizer import WITHIN_NOISE, NotConvergedError, maximise, moved_inside
 from qsem.engine.patterns import patterns_of
 from qsem.engine.solution import Solution, undetermined_originals
 from qsem.engine.start import start_values
@@ -34,7 +34,9 @@ def bootstrap(
             patterns = patterns_of(members.resampled(drawn))
             groups.append(Group(group.ram, units.standardize(patterns)))
         try:
-            maximum = maximise(Likelihood(groups), solution.cone, start, groups=groups)
+            maximum = maximise(
+                Likelihood(groups), solution.cone, start, groups=groups, close_enough=WITHIN_NOISE
+            )
         except NotConvergedError:
             continue
         estimates = scaled.original_parameters(maximum.point.parameters)

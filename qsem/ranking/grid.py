@@ -18,6 +18,7 @@ from qsem.engine.sample_moments import quantile_of_counts
 from qsem.ranking.career_summaries import CareerSummaries
 from qsem.ranking.pooling import FLAT, Pooling
 from qsem.ranking.sharing import Discounts
+from qsem.threads import one_thread
 
 N_NODES = 24
 
@@ -167,7 +168,8 @@ class Marginal:
             first_logs[0] = np.log(given_ratio) / 2
             bounds[0] = (first_logs[0], first_logs[0])
         options: dict[str, float] = {"ftol": 0.0, "gtol": 1e-4, "maxfun": 100}
-        best = minimize(self._loss, first_logs, jac=True, bounds=bounds, options=options)  # type: ignore[call-overload]
+        with one_thread():  # again, since SciPy may only now have been loaded
+            best = minimize(self._loss, first_logs, jac=True, bounds=bounds, options=options)  # type: ignore[call-overload]
         ratio, *variances_of_components = np.exp(2 * best.x)
         variances = np.array(variances_of_components)
         return Mode(ratio, variances, self.pooling.basis @ self.at(ratio, variances).parts)

@@ -47,7 +47,8 @@ def drawn_ranks(
         start = rows.stop
         q = block.means + block.deviations * all_noise[:, rows].T
         order = np.argsort(q, axis=1)
-        np.put_along_axis(ranks[rows], order, places, axis=1)
+        row_starts = n_people * np.arange(rows.start, rows.stop)[:, None]
+        ranks.ravel()[row_starts + order] = places  # one index is much quicker than two
         top_counts += _expected_top_counts(q, order, ranks[rows], top, block)
     return ranks.T, top_counts
 
@@ -87,5 +88,6 @@ def _expected_top_counts(
     rivals = np.flatnonzero(best_distances > _NO_CHANCE * given.deviations.max(axis=0))
     to_beat = np.where(ranks[:, rivals] <= top, first_outside, last_in_top)
     distances = (given.means[:, rivals] - to_beat) / given.deviations[:, rivals]
-    draws, places = np.nonzero(distances > _NO_CHANCE)
-    return np.bincount(rivals[places], ndtr(distances[draws, places]), n_people)
+    counts = np.zeros(n_people)
+    counts[rivals] = ndtr(distances).sum(axis=0)
+    return counts

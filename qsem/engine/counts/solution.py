@@ -14,7 +14,7 @@ from qsem.engine.counts.families import FAMILIES
 from qsem.engine.counts.integrals import CountCareers, Integrals
 from qsem.engine.counts.sample import sample_of
 from qsem.engine.likelihood import Group
-from qsem.engine.optimizer import Maximum, NotConvergedError, maximise, moved_inside
+from qsem.engine.optimizer import WITHIN_NOISE, Maximum, NotConvergedError, maximise, moved_inside
 from qsem.engine.papers import PaperRows
 from qsem.engine.patterns import patterns_of
 from qsem.engine.ram import Matrix, Ram
@@ -26,8 +26,7 @@ _RUNAWAY = -20.0  # a log rate that only a coefficient on its way to minus infin
 _LEAST_FIXED_LUCK = 0.3
 _LARGEST_SAMPLE = 0.25  # of all papers; a larger one costs more steps than it saves
 
-# These three are decrements.
-_CLOSE_ENOUGH = 1e-8  # which is a ten-thousandth of a standard error
+# These two are decrements.
 _CLOSE_ENOUGH_TO_PREDICT = 1e-6
 _CLOSE_ENOUGH_IN_A_SAMPLE = 1.0  # which is within the sample's own error
 
@@ -61,7 +60,7 @@ def solve_counts(
                 start = better
 
     objective = ConditionalObjective(likelihood_of, summaries, scaled, on_step)
-    maximum = maximise(objective, normal.cone, start, close_enough=_CLOSE_ENOUGH)
+    maximum = maximise(objective, normal.cone, start, close_enough=WITHIN_NOISE)
     _check_is_finite(objective, maximum)
     solution = solution_at(scaled, objective, normal.cone, maximum)
     return replace(solution, of_logarithms=normal.parameters)
