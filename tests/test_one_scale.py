@@ -22,13 +22,13 @@ def errors_of(ranking, papers):
 
 
 @pytest.mark.parametrize("by", ["field", "youth"])
-def test_a_difference_in_q_shows_as_much_where_few_citations_are_usual(by):
+def test_a_difference_in_q_shows_nearly_as_much_where_few_citations_are_usual(by):
     """In ln(citations + 1) it shows only about two thirds as much."""
     papers = worlds.unequally_cited(np.random.default_rng(0), 600, by)
     ranking = qsem.fit(without_truth(papers)).rank()
     true_q = papers.groupby("researcher")["true_q"].first()
     low, high = (np.polyfit(true_q[half::2], ranking["q"][half::2], 1)[0] for half in (0, 1))
-    assert low / high == pytest.approx(1, abs=0.15)
+    assert 0.8 < low / high < 1.05
     assert "counts for more" in " ".join(ranking.notes)
 
 
@@ -38,7 +38,7 @@ def test_young_careers_have_their_share_of_a_forecasts_top():
     assert forecast["p_top"].iloc[::2].sum() / 60 == pytest.approx(0.5, abs=0.08)
 
 
-def test_the_stretch_is_the_ratio_of_the_slopes_of_the_logarithm():
+def test_a_multiple_of_the_usual_rate_counts_as_it_would_on_the_average_paper():
     """With many papers a score is the person's own mean, and what is usual is their field's."""
     random = np.random.default_rng(0)
     people = np.repeat(np.arange(40), 2_000)
@@ -48,9 +48,21 @@ def test_the_stretch_is_the_ratio_of_the_slopes_of_the_logarithm():
 
     own = np.log1p(papers["citations"]).groupby(people).mean()
     usual = own.groupby(own.index % 2).transform("mean")
-    shown = np.expm1(usual) / np.exp(usual)
-    expected = own.mean() + (own - usual) * np.expm1(own.mean()) / np.exp(own.mean()) / shown
+    typical = own.mean()
+    above = np.log1p(np.expm1(own) / np.expm1(usual) * np.expm1(typical))
+    below = typical + (own - usual) * (1 - np.exp(-typical)) / (1 - np.exp(-usual))
+    expected = np.where(own > usual, above, below)
     np.testing.assert_allclose(qsem.fit(papers).rank()["q"], expected, atol=0.02)
+
+
+def test_one_lucky_new_paper_is_not_blown_up():
+    """It cannot count for more than an old paper with the same multiple of the usual citations."""
+    papers = without_truth(worlds.unequally_cited(np.random.default_rng(0), 200, "youth"))
+    usual = np.expm1(np.log1p(papers["citations"]).groupby(papers["year"]).mean())
+    newcomers = pd.DataFrame({"researcher": ["new", "old"], "year": [2025, 2010]})
+    newcomers["citations"] = np.rint(200 * usual[[2025, 2010]].to_numpy())
+    q = qsem.fit(papers).rank(newcomers)["q"]
+    assert q["new"] == pytest.approx(q["old"], abs=0.15)
 
 
 def test_impact_that_has_no_floor_is_not_stretched():

@@ -4,8 +4,9 @@ A change in the logarithm of a rate r of citations changes ln(r + 1) only r / (r
 So where few citations are usual, as for recent papers and in some fields, people seem more alike than
 they are, and are seldom at either end of a ranking. Subtracting what is usual does not undo that.
 
-Each researcher's departure from the typical Q is therefore stretched: by that share for the
-population's average paper, over the same share for what is usual for their own papers.
+Each researcher's departure from the typical Q is therefore stretched. Someone who has so many times
+the usual rate gets the Q that this multiple would give on the population's average paper. Below the
+usual, that would make much of a few uncited papers, so there the stretch stays what it is at the usual.
 """
 
 from dataclasses import replace
@@ -21,7 +22,8 @@ from qsem.ranking.career_summaries import CareerSummaries
 from qsem.ranking.grid import Grid
 
 # Where hardly any paper is cited, a greater stretch would only enlarge the luck of the few that are.
-_LEAST_SHARE = 0.25
+_LEAST_USUAL_RATE = 1 / 3
+_LEAST_DEPARTURE = 1e-5  # at which the stretch is as good as that at 0
 
 
 def has_uncited_papers(dataset: Dataset) -> bool:
@@ -37,12 +39,17 @@ def stretches_of(
     coefficients = grid.weights @ grid.coefficients
     typical = coefficients[0]
     usual = typical + summaries.covariates @ coefficients[summaries.predictors.shape[1] :]
+    departures = np.maximum(summaries.means - usual, _LEAST_DEPARTURE)
     subtracted = offsets(terms, careers)
     if subtracted is not None:
         has_count = careers.papers["impact"].notna().to_numpy()
         n_counts = np.bincount(careers.owners, has_count, len(usual))
         usual += np.bincount(careers.owners, subtracted * has_count, len(usual)) / n_counts.clip(1)
-    return _share_shown(typical) / _share_shown(usual)
+
+    usual_rates = np.maximum(np.expm1(usual), _LEAST_USUAL_RATE)
+    typical_rate = max(np.expm1(typical), _LEAST_USUAL_RATE)
+    gains = (1 + usual_rates) * np.expm1(departures) / usual_rates  # as multiples of the usual rate
+    return np.log1p(gains * typical_rate / (1 + typical_rate)) / departures
 
 
 def stretched(summaries: CareerSummaries, stretches: Floats, typical: float) -> CareerSummaries:
@@ -60,11 +67,6 @@ def stretched(summaries: CareerSummaries, stretches: Floats, typical: float) -> 
         drift=drift,
         stretches=stretches,
     )
-
-
-def _share_shown(usual: Floats) -> Floats:
-    """Return r / (r + 1) for the rate r whose ln(r + 1) is the usual impact."""
-    return np.maximum(-np.expm1(-usual), _LEAST_SHARE)
 
 
 def _count_lowest(careers: Careers) -> Ints:

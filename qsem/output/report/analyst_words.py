@@ -112,8 +112,8 @@ def _ranking_sentences(ranking: Ranking, model: Model) -> list[str]:
         sentences.append("Its effects of years and categories were partially pooled.")
     if np.any(basis.posterior.stretches != 1):
         sentences.append(
-            "Each researcher's departure from the mean was divided by 1 - exp(-m), where m was the "
-            "impact expected of their papers, and multiplied by the same for the average paper."
+            "Since ln(citations + 1) compresses differences where few citations are usual, each "
+            "researcher's departure from the usual was rescaled to that of the average paper."
         )
     if model.for_counts and basis.outlook is None:
         sentences.append("For this, each career's likelihood was approximated by a normal one.")
