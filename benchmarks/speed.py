@@ -36,6 +36,7 @@ for folder in {folders!r}:
     if Path("papers.parquet").exists():
         papers = pd.read_parquet("papers.parquet")
         n = papers["researcher"].nunique()
+    {before}
     start = time.process_time()
     {code}
 print(time.process_time() - start)
@@ -47,6 +48,7 @@ class Feature(NamedTuple):
     command: str = ""
     floor: str = GROUP_BY
     shape: str = "usual"  # text ids, shuffled rows, about 50 papers each, and citations to date
+    before: str = "pass"  # what Python does before the time is taken
 
 
 def fitting(arguments, options, **further):
@@ -77,7 +79,9 @@ FEATURES = {
     "read a CSV": Feature("qsem.read('papers.csv')", floor="pd.read_csv('papers.csv')"),
     "fit": fitting("year_effects=False", "--no-year-effects"),
     "fit, years": fitting("", ""),
-    "fit, years and 25 fields": fitting("paper_covariates='branch'", "--paper-covariate branch"),
+    "fit, years and 25 fields": fitting(
+        "paper_covariates='branch'", "--paper-covariate branch", shape="four columns"
+    ),
     "fit, robust errors": fitting("covariates='age', se='robust'", "--covariate age --se robust"),
     "fit, 200 resamples": fitting(
         "se='bootstrap', resamples=200", "--se bootstrap --resamples 200"
@@ -114,6 +118,9 @@ FEATURES = {
     ),
     "trajectories": after_a_fit("trajectories()"),
     "rank": after_a_fit("rank().summary()", "rank papers.csv", floor=DRAW_AND_SORT),
+    "rank, after the fit": Feature(
+        "fit.rank().summary()", floor=DRAW_AND_SORT, before="fit = qsem.fit(papers)"
+    ),
     "rank units": Feature(
         "qsem.fit(papers, unit='place').rank_units()", "rank papers.csv --units --unit place"
     ),
@@ -160,8 +167,9 @@ def inputs(root, shape, n_researchers):
     return folder
 
 
-def in_python(code, folders):
-    program = TIMED_CALL.format(here=str(HERE), folders=list(map(str, folders)), code=code)
+def in_python(code, folders, before="pass"):
+    names = list(map(str, folders))
+    program = TIMED_CALL.format(here=str(HERE), folders=names, before=before, code=code)
     text, _, memory = run(["-c", program], folders[0])
     return float(text.split()[-1]), memory
 
@@ -171,7 +179,7 @@ def row_of(feature, root, n_researchers, floors):
     if (feature.floor, folders[1]) not in floors:
         floors[feature.floor, folders[1]], _ = in_python(feature.floor, folders)
     floor = floors[feature.floor, folders[1]]
-    seconds, memory = in_python(feature.python, folders)
+    seconds, memory = in_python(feature.python, folders, feature.before)
     of_command = "-"
     if feature.command:
         arguments = shlex.split(feature.command.format(n=n_researchers))

@@ -45,6 +45,8 @@ def simulated_papers(shape, n_researchers):
     if shape == "co-authors":
         papers = with_coauthors(papers, owners, random)
     papers = papers.drop(columns=papers.filter(like="true_").columns).round({"age": 2})
+    if shape == "four columns":
+        papers = papers[["researcher", "year", "citations", "branch"]]
     if shape == "integer ids":
         return papers.assign(researcher=owners)
     return papers.sample(frac=1, random_state=1)
