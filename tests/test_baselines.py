@@ -26,6 +26,9 @@ def subtracted_by_hand(papers):
 
 @pytest.mark.parametrize("method", ["rank", "forecast", "rank_units"])
 def test_the_baseline_is_subtracted_in_place_of_field_and_year(papers, method):
+    papers = papers.assign(
+        impact=papers["impact"] - 3
+    )  # without a floor at 0, nothing is stretched
     ranking = getattr(qsem.fit(papers, unit="unit", year_effects=True), method)()
     expected = getattr(
         qsem.fit(subtracted_by_hand(papers), unit="unit", year_effects=False), method

@@ -21,10 +21,14 @@ def errors_of(ranking, papers):
     return ranking["q"] - papers.groupby("researcher")["true_q"].first()
 
 
-@pytest.mark.parametrize("by", ["field", "youth"])
-def test_a_difference_in_q_shows_nearly_as_much_where_few_citations_are_usual(by):
+@pytest.mark.parametrize("by, has_baselines", [("field", False), ("field", True), ("youth", False)])
+def test_a_difference_in_q_shows_nearly_as_much_where_few_citations_are_usual(by, has_baselines):
     """In ln(citations + 1) it shows only about two thirds as much."""
     papers = worlds.unequally_cited(np.random.default_rng(0), 600, by)
+    if has_baselines:
+        papers["baseline"] = (
+            np.log1p(papers["citations"]).groupby(papers["field"]).transform("mean")
+        )
     ranking = qsem.fit(without_truth(papers)).rank()
     true_q = papers.groupby("researcher")["true_q"].first()
     low, high = (np.polyfit(true_q[half::2], ranking["q"][half::2], 1)[0] for half in (0, 1))
@@ -109,10 +113,61 @@ def test_newcomers_fields_count_against_a_reference_without_any(population, newc
     fit = qsem.fit(population)
     ranking = fit.rank(without_truth(newcomers))
     assert abs(gap_between_halves(errors_of(ranking, newcomers))) < 0.35
-    assert "field, for which" not in ranking.notes[0]
+    assert "field, which" not in ranking.notes[0]
 
     unadjusted = fit.rank(without_truth(newcomers), adjust=())
     assert gap_between_halves(errors_of(unadjusted, newcomers)) > 1
+
+
+@pytest.mark.parametrize("reference_has_a_field", [False, True])
+def test_a_shortlists_strength_is_not_taken_for_an_effect(population, reference_has_a_field):
+    """With many papers each, raising everyone alike must leave the gap between two fields alone."""
+    random = np.random.default_rng(4)
+    people = np.repeat(np.arange(20), np.tile([400, 200], 10))
+    shortlist = pd.DataFrame(
+        {"researcher": people, "field": np.where(people % 2, "physics", "biology")}
+    )
+    impact = random.normal(worlds.MEAN_Q, 1.3, len(people))
+    if reference_has_a_field:
+        population = population.assign(field="biology")
+    fit = qsem.fit(population)
+    usual, strong = (fit.rank(shortlist.assign(impact=impact + lift))["q"] for lift in (0, 1))
+    assert gap_between_halves(strong) == pytest.approx(gap_between_halves(usual), abs=0.02)
+
+
+def test_another_word_for_the_one_type_changes_no_score(population, newcomers):
+    papers = without_truth(newcomers).drop(columns="field")
+    fit = qsem.fit(population.assign(type="Article"))
+    other_word = fit.rank(papers.assign(type="Journal article"))
+    np.testing.assert_allclose(other_word["q"], fit.rank(papers.assign(type="Article"))["q"])
+
+
+def test_a_constant_column_hides_no_other_column_of_fields(population, newcomers):
+    papers = without_truth(newcomers)
+    papers.insert(1, "domain", "Science")
+    assert qsem.fit(population).rank(papers).adjusted_for == ["field"]
+    assert qsem.fit(population.assign(field="biology")).rank(papers).adjusted_for == ["field"]
+
+
+def test_a_paper_without_a_field_gets_its_authors(newcomers):
+    papers = without_truth(newcomers)
+    is_blank = (papers.index % 3 == 0) & papers["researcher"].duplicated()
+    with_gaps = qsem.fit(papers.assign(field=papers["field"].mask(is_blank))).rank()
+    np.testing.assert_allclose(with_gaps["q"], qsem.fit(papers).rank()["q"])
+
+
+def test_more_citations_to_old_papers_do_not_lower_a_forecast():
+    papers = without_truth(worlds.unequally_cited(np.random.default_rng(0), 100, "field"))
+    papers["year"] = np.random.default_rng(0).integers(2005, 2026, len(papers))
+    years = np.repeat(np.arange(2005, 2026), 2)
+    citations = np.where(years > 2021, 40, 1)
+    rising = pd.DataFrame({"paper": range(len(years)), "year": years, "citations": citations})
+    better = rising.assign(
+        paper=rising["paper"] + 100, citations=np.where(years == 2005, 50, citations)
+    )
+    both = pd.concat([rising.assign(researcher="a"), better.assign(researcher="b")])
+    q = qsem.fit(papers).forecast(both.assign(field="mathematics"))["q"]
+    assert q["b"] > q["a"]
 
 
 def test_a_lone_newcomers_types_do_not_move_their_score(population, newcomers):

@@ -361,7 +361,9 @@ def test_a_blank_pubmed_id_merges_no_papers_of_a_team(blank):
 
 
 def test_a_pubmed_id_however_it_is_written():
-    papers = papers_with_pubmed_ids([101, "101", "101.0", "PMID: 101", 1010])
+    papers = papers_with_pubmed_ids(
+        [101, "101", "101.0", "PMID: 101", "https://pubmed.ncbi.nlm.nih.gov/101", 1010]
+    )
     assert qsem.read(papers).papers["paper"].tolist() == ["101", "1010"]
 
 

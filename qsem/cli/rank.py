@@ -180,10 +180,14 @@ def _adjust(given: Given, method: str) -> tuple[str, ...]:
 
 def _check_fit_bears_on_ranking(given: Given, method: str, fit: "Fit") -> None:
     """Refuse options that would change only the fit, unless that is reported or saved."""
+    from qsem.model.career_time import CURVE_COLUMNS
+
     if given["report"] or given["save"]:
         return
     terms = fit._analysis.model.design.papers.terms
-    n_from_syntax = sum(not term.is_years for term in terms) - len(given["paper_covariates"])
+    n_from_syntax = sum(
+        not term.is_years and term.title not in CURVE_COLUMNS for term in terms
+    ) - len(given["paper_covariates"])
     is_idle = {
         "--works": bool(given["works"]),
         "--model": bool(given["model"]) and n_from_syntax <= 0,

@@ -14,7 +14,7 @@ from qsem.data.table import Table
 
 _NO_COINCIDENCE = 0.001  # as a chance
 # A program that keeps gaps among numbers writes 123 as 123.0.
-_PUBMED_NUMBER = r"^\s*(?:PMID:? ?)?([1-9][0-9]*)(?:\.0+)?\s*$"
+_PUBMED_NUMBER = r"^\s*(?:PMID:? ?|https?://pubmed[\w.]+/)?([1-9][0-9]*)(?:\.0+|/)?\s*$"
 
 
 def are_ids_of_papers(papers: Ints, impact: Floats, look_numbered: bool) -> bool:

@@ -49,12 +49,18 @@ class Categories:
     name: str
     levels: tuple[str, ...]
     is_pooled: bool = False  # whether the effects have a common prior, as in a ranking
+    fills_gaps: bool = (
+        False  # whether a pooled column's gaps get their researcher's commonest level
+    )
     kind: Literal["categories"] = "categories"
 
     def codes(self, values: pd.Series, needed: Flags) -> Ints:
         """Return each value's place among the levels. Every `needed` row must have one."""
         try:
-            codes, distinct = factorize_lists(values) if self.is_pooled else pd.factorize(values)
+            if self.is_pooled:
+                codes, distinct = factorize_lists(values, self.fills_gaps)
+            else:
+                codes, distinct = pd.factorize(values)
         except TypeError:
             raise lists_error(self.name) from None
         texts = [*tidy_text(pd.Series(distinct)), self._level_of_gaps(values)]
@@ -119,13 +125,31 @@ class YearPools:
 Encoding = Numbers | Categories | YearPools
 
 
-def factorize_lists(values: pd.Series) -> tuple[Ints, pd.Index]:
-    """Return what `pd.factorize` does, with each list as one text, such as "Chemistry; Physics"."""
+def factorize_lists(values: pd.Series, fills_gaps: bool) -> tuple[Ints, pd.Index]:
+    """Return what `pd.factorize` does, with each list as one text, such as "Chemistry; Physics".
+
+    The values are indexed by researcher. With `fills_gaps`, a gap gets the commonest value of theirs.
+    """
     try:
         codes, distinct = pd.factorize(values)
     except TypeError:
         codes, distinct = pd.factorize(values.map(_joined))
+    if fills_gaps and codes.min(initial=0) < 0 < len(distinct):
+        codes = _with_gaps_filled(codes, pd.Index(distinct), values.index)
     return codes, pd.Index(distinct)
+
+
+def _with_gaps_filled(codes: Ints, distinct: pd.Index, researchers: pd.Index) -> Ints:
+    """Among equally common values the first by its text is taken, whatever the order of the rows."""
+    owners, ids = pd.factorize(researchers)
+    known = pd.DataFrame({"owner": owners, "code": codes})[codes >= 0]
+    tallies = known.value_counts().reset_index()
+    tallies["text"] = distinct.astype(str)[tallies["code"]]
+    tallies = tallies.sort_values(["count", "text"], ascending=[False, True])
+    commonest = tallies.drop_duplicates("owner")
+    code_of_owner = np.full(len(ids), -1)
+    code_of_owner[commonest["owner"]] = commonest["code"]
+    return np.where(codes < 0, code_of_owner[owners], codes)
 
 
 def items_of(level: str) -> set[str]:

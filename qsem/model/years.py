@@ -76,6 +76,15 @@ def learn_years(
     return replace(decision, pools=pools.levels), _with_largest_first(pools, counts.fitted)
 
 
+def are_recent_papers_behind(dataset: Dataset) -> bool:
+    """Return whether recent papers have had less time to be cited, as `learn_years` judges it."""
+    decision = _decided_in_advance(dataset, "auto", "")
+    if decision is None:
+        counts = dataset.chunks.total(partial(_count_years, "", ("impact",)))
+        decision = _tested(dataset, "", counts.with_count)
+    return decision.on
+
+
 def recency(years: Floats, latest: float) -> Floats:
     """Return 0 for a paper that has had ten years to be cited, rising to 1 for the latest."""
     return np.clip(1 - (latest - years) / RAMP_YEARS, 0, 1)

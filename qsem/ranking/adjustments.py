@@ -31,7 +31,7 @@ YEAR = "year"
 MOST_POOLED_LEVELS = 500
 KINDS = {"document type": TYPE, "field": FIELD}  # of the categories that "auto" stands for
 
-_NOT_FOUND = "for which no column was found"
+NOT_FOUND = "for which no column was found"
 _OUTCOMES = {PAPERS: ("impact",)}
 
 
@@ -113,7 +113,7 @@ def adjustments_of(analysis: Analysis, names: Sequence[str], family: str) -> Adj
     encodings: dict[str, Encoding | None] = {}
     for term in filter(_is_one_column_of_categories, fitted_terms):
         if not term.is_years:
-            encodings[term.title] = _pooled_categories(dataset, term.title)
+            encodings[term.title] = _learned_categories(dataset, term.title)
     has_baselines = BASELINE in names
     if has_baselines and BASELINE not in kept_titles:
         subtracted = baseline_term(dataset)
@@ -155,7 +155,7 @@ def _reason_against_years(analysis: Analysis) -> str | None:
     if analysis.model.specification.year_effects is False:
         return "as year effects were turned off"
     if not analysis.dataset.has_years():
-        return _NOT_FOUND
+        return NOT_FOUND
     return None
 
 
@@ -175,7 +175,7 @@ def _left_out(
         if role == FIELD and BASELINE in {*encodings, *kept_titles}:
             continue
         if not names:
-            left_out.append(f"{kind}, {_NOT_FOUND}")
+            left_out.append(f"{kind}, {NOT_FOUND}")
         elif not any(name in encodings or name in kept_titles for name in names):
             left_out.append(f"{names[0]}, which was not asked for")
     return left_out
@@ -184,24 +184,34 @@ def _left_out(
 def _encoding_of(dataset: Dataset, name: str) -> Encoding | None:
     """Return how a column is adjusted for, or None if it has nothing to adjust for."""
     if any(columns.matching(role, [name]) for role in (TYPE, FIELD, PERHAPS_FIELD, UNIT)):
-        return _pooled_categories(dataset, name)  # even if they are numbered
+        return _learned_categories(dataset, name)  # even if they are numbered
     if len(researchers_by_level(dataset, name)) < 2:
         return None
     (encoding,) = learning.learn_encodings(dataset, [(PAPERS, name)], _OUTCOMES).values()
     if not isinstance(encoding, Numbers):
-        return _pooled_categories(dataset, name)
+        return _learned_categories(dataset, name)
     return replace(encoding, is_logarithmic=bool(columns.matching(TEAM_SIZE, [name])))
 
 
-def _pooled_categories(dataset: Dataset, name: str) -> Categories | None:
+def _learned_categories(dataset: Dataset, name: str) -> Categories | None:
     """Return the commonest categories, unless there is only one or they only name the people."""
     n_researchers = researchers_by_level(dataset, name)
     if len(n_researchers) < 2:
         return None
     if max(n_researchers.values()) < 2 and not columns.matching(FIELD, [name]):
         return None
-    levels = sorted(commonest_first(n_researchers)[:MOST_POOLED_LEVELS])
-    return Categories(name, (OTHER, *levels), is_pooled=True)
+    return pooled_categories(name, commonest_first(n_researchers))
+
+
+def pooled_categories(name: str, commonest: Sequence[str]) -> Categories:
+    """Return the encoding of a column, whose categories are given from the commonest down."""
+    levels = sorted(commonest[:MOST_POOLED_LEVELS])
+    return Categories(name, (OTHER, *levels), is_pooled=True, fills_gaps=_stays_with_author(name))
+
+
+def _stays_with_author(name: str) -> bool:
+    """Return whether a paper is probably in the category of its author's others, as with a field."""
+    return any(columns.matching(role, [name]) for role in (FIELD, PERHAPS_FIELD, UNIT))
 
 
 def commonest_first(n_researchers: dict[str, int]) -> list[str]:
@@ -217,7 +227,8 @@ def researchers_by_level(dataset: Dataset, name: str) -> dict[str, int]:
 def researchers_by_level_in(name: str, careers: Careers) -> dict[str, int]:
     """Return the same as `researchers_by_level`, for these careers alone."""
     has_count = careers.papers["impact"].notna().to_numpy()
-    codes, distinct = factorize_lists(paper_values(careers, PAPERS, name))
+    values = paper_values(careers, PAPERS, name)
+    codes, distinct = factorize_lists(values, fills_gaps=_stays_with_author(name))
     levels = [MISSING, *tidy_text(pd.Series(distinct))]
     pairs = pd.unique((careers.owners * len(levels) + codes + 1)[has_count])
     counts: dict[str, int] = {}

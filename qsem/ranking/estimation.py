@@ -27,7 +27,7 @@ from qsem.ranking.grid import Marginal, Mode, RegressionData, grid_of
 from qsem.ranking.model import RankingModel
 from qsem.ranking.pooling import FLAT, UNIT, pooling_of
 from qsem.ranking.sharing import Discounts, sharing_of
-from qsem.ranking.stretching import has_uncited_papers
+from qsem.ranking.stretching import has_a_floor
 from qsem.results.analysis import Analysis
 from qsem.threads import one_thread
 
@@ -97,7 +97,7 @@ def fit_companion(analysis: Analysis, names: Sequence[str], family: str) -> Comp
         "var_log_n": float(var_log_n),
         "pooled_ratios": pooled_ratios,
         "left_out": adjustments.left_out,
-        "is_stretched": bool(names) and family == LOGNORMAL and has_uncited_papers(dataset),
+        "is_stretched": bool(names) and family == LOGNORMAL and has_a_floor(dataset),
         "unvaried": unvaried_kinds(dataset, names),
         "last_known_year": last_known_year(analysis, names),
     }

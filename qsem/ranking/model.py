@@ -14,7 +14,7 @@ from qsem.errors import DataError, listing, quote
 from qsem.model.career_time import CURVE_COLUMNS, check_has_years
 from qsem.model.encodings import Categories, YearPools
 from qsem.model.terms import Term
-from qsem.ranking.adjustments import YEAR
+from qsem.ranking.adjustments import NOT_FOUND, YEAR
 from qsem.ranking.career_summaries import (
     CareerSummaries,
     CountEstimates,
@@ -91,8 +91,14 @@ class RankingModel:
     def _rank(self, careers: Careers, top: int | None, context: Context, unseen: Unseen) -> Ranking:
         top = checked_top(top, len(careers.researchers))
         posterior = self._posterior(careers, unseen)
-        adjusted_for = dict.fromkeys([*self.adjusted_for, *unseen.new_columns.values()])
-        left_out = [one for one in self.left_out if one.partition(",")[0] not in unseen.new_columns]
+        adjusted_for = dict.fromkeys(
+            [*self.adjusted_for, *(term.title for term in unseen.new_terms)]
+        )
+        left_out = [
+            one for one in self.left_out if not one.startswith(tuple(unseen.of_new_columns))
+        ]
+        if context.reference:
+            left_out = [one.replace(NOT_FOUND, "which the reference lacks") for one in left_out]
         basis = ModelBasis(
             model=self,
             terms=self.terms + unseen.terms,
@@ -128,7 +134,7 @@ class RankingModel:
             )
         unseen = self._unseen(careers)
         remarks += _remarks_on(unseen)
-        if YEAR not in unseen.new_columns:
+        if YEAR not in unseen.of_new_columns:
             remarks += self._remarks_on_later_years(careers)
         context = Context(
             population="the reference population",
@@ -233,11 +239,11 @@ def _remarks_on(unseen: Unseen) -> list[str]:
             f"The reference knows nothing of {listing(unseen.labels)}, so scores that rest on such "
             "papers are less certain."
         )
-    if unseen.new_columns:
+    if unseen.new_terms:
         remarks.append(
-            f"The reference cannot show what difference {joined(list(unseen.new_columns.values()))} "
-            "makes to these papers, so that is judged from them alone, and the percentiles are less "
-            "sure than the order."
+            "The reference cannot show the effects of "
+            f"{joined([one.title for one in unseen.new_terms])}. They are judged from these papers "
+            "alone, so the percentiles are less sure than the order."
         )
     return remarks
 

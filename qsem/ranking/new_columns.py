@@ -8,21 +8,19 @@ paper is taken to be like the reference's, and only the differences among them a
 from collections.abc import Mapping
 from dataclasses import replace
 
-import numpy as np
-import pandas as pd
-
 from qsem.data import columns
 from qsem.data.careers import Careers, years_of
 from qsem.data.dataset import Dataset
-from qsem.model.encodings import MISSING, OTHER, Categories
+from qsem.data.labels import spelling_key
+from qsem.model.encodings import MISSING
 from qsem.model.terms import Term
-from qsem.model.years import learn_years, single_years
+from qsem.model.years import are_recent_papers_behind, single_years
 from qsem.ranking.adjustments import (
     KINDS,
-    MOST_POOLED_LEVELS,
     YEAR,
     commonest_first,
     learned_terms,
+    pooled_categories,
     researchers_by_level_in,
     term_of,
 )
@@ -32,15 +30,15 @@ _PREFIX = "new "
 
 def new_terms(
     unvaried: Mapping[str, str | None], last_known_year: int | None, careers: Careers
-) -> dict[str, Term]:
+) -> dict[str, list[Term]]:
     """Return the terms that these papers need, by their kind. The arguments are a `RankingModel`'s."""
     terms = {}
     if last_known_year is not None and (years_of(careers) > last_known_year).any():
-        terms[YEAR] = _term_of_years(Dataset.of(careers))
+        terms[YEAR] = _terms_of_years(Dataset.of(careers))
     for kind, only_category in unvaried.items():
-        for name in columns.matching(KINDS[kind], list(careers.papers.columns))[:1]:
-            terms[kind] = _term_of_categories(name, only_category, careers)
-    return {kind: term for kind, term in terms.items() if term is not None}
+        names = columns.all_matching(KINDS[kind], list(careers.papers.columns))
+        terms[kind] = _terms_of_categories(names, only_category, careers)
+    return {kind: of_kind for kind, of_kind in terms.items() if of_kind}
 
 
 def with_columns_renamed(terms: tuple[Term, ...], careers: Careers) -> Careers:
@@ -56,26 +54,33 @@ def with_columns_renamed(terms: tuple[Term, ...], careers: Careers) -> Careers:
     return replace(careers, papers=careers.papers.assign(**copies))
 
 
-def _term_of_years(dataset: Dataset) -> Term | None:
-    """Return the years' term, if a fit of these papers would have year effects."""
-    decision, _ = learn_years(dataset, "auto")
+def _terms_of_years(dataset: Dataset) -> list[Term]:
     years = single_years(dataset, takes_later=False)
-    if not decision.on or years is None:
-        return None
-    return learned_terms(dataset, [years], _PREFIX)[0]
+    if years is None or not are_recent_papers_behind(dataset):
+        return []
+    return learned_terms(dataset, [years], _PREFIX)
 
 
-def _term_of_categories(name: str, only_category: str | None, careers: Careers) -> Term | None:
+def _terms_of_categories(
+    names: list[str], only_category: str | None, careers: Careers
+) -> list[Term]:
+    """Return a term for each column that varies, or that departs from the reference's category."""
+    levels_of = {name: _known_levels(name, careers) for name in names}
+    terms = []
+    if only_category is not None and names:
+        wanted = spelling_key(only_category)
+        with_it = [name for name in names if wanted in map(spelling_key, levels_of[name])]
+        name = (with_it or names)[0]
+        others = [level for level in levels_of.pop(name) if spelling_key(level) != wanted]
+        if others:
+            terms.append(term_of(pooled_categories(name, others), _PREFIX))
+
+    varying = [
+        pooled_categories(name, levels) for name, levels in levels_of.items() if len(levels) > 1
+    ]
+    return terms + learned_terms(Dataset.of(careers), varying, _PREFIX)
+
+
+def _known_levels(name: str, careers: Careers) -> list[str]:
     commonest = commonest_first(researchers_by_level_in(name, careers))
-    levels = pd.Series([level for level in commonest if level != MISSING][:MOST_POOLED_LEVELS])
-    if only_category is None:
-        if len(levels) < 2:
-            return None
-        column = Categories(name, (OTHER, *levels), is_pooled=True)
-        return learned_terms(Dataset.of(careers), [column], _PREFIX)[0]
-
-    known = Categories(name, (OTHER, only_category), is_pooled=True)
-    others = levels[known.codes(levels, np.ones(len(levels), dtype=bool)) == 0]
-    if others.empty:
-        return None
-    return term_of(replace(known, levels=(OTHER, *others)), _PREFIX)
+    return [level for level in commonest if level != MISSING]

@@ -13,7 +13,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from qsem.arrays import Floats, Ints
+from qsem.arrays import Floats
 from qsem.data.careers import Careers
 from qsem.data.dataset import Dataset
 from qsem.model.terms import Term
@@ -26,10 +26,9 @@ _LEAST_USUAL_RATE = 1 / 3
 _LEAST_DEPARTURE = 1e-5  # at which the stretch is as good as that at 0
 
 
-def has_uncited_papers(dataset: Dataset) -> bool:
-    """Return whether the lowest impact is 0. Only then is it that of counts which can be low."""
-    n_at_zero, n_below_zero = dataset.chunks.total(_count_lowest)
-    return bool(n_at_zero > 0 and n_below_zero == 0)
+def has_a_floor(dataset: Dataset) -> bool:
+    """Return whether no impact is negative. Otherwise it is not ln(count + 1), and not compressed."""
+    return dataset.chunks.total(_count_negative) == 0
 
 
 def stretches_of(
@@ -38,8 +37,13 @@ def stretches_of(
     """Return the factor by which each researcher's departure is stretched, (researchers,)."""
     coefficients = grid.weights @ grid.coefficients
     typical = coefficients[0]
-    usual = typical + summaries.covariates @ coefficients[summaries.predictors.shape[1] :]
-    departures = np.maximum(summaries.means - usual, _LEAST_DEPARTURE)
+    slopes = coefficients[summaries.predictors.shape[1] :]
+    usual = typical + summaries.covariates @ slopes
+    departures = summaries.means - usual
+    if summaries.drift is not None:
+        departures += summaries.drift.estimates @ np.append(1.0, -slopes)
+    departures = np.maximum(departures, _LEAST_DEPARTURE)
+
     subtracted = offsets(terms, careers)
     if subtracted is not None:
         has_count = careers.papers["impact"].notna().to_numpy()
@@ -69,6 +73,5 @@ def stretched(summaries: CareerSummaries, stretches: Floats, typical: float) -> 
     )
 
 
-def _count_lowest(careers: Careers) -> Ints:
-    impact = careers.papers["impact"].to_numpy()
-    return np.array([np.count_nonzero(impact == 0), np.count_nonzero(impact < 0)])
+def _count_negative(careers: Careers) -> int:
+    return int((careers.papers["impact"] < 0).sum())

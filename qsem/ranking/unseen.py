@@ -36,7 +36,12 @@ class Unseen:
     prior_weights: Floats  # (new, old) each prior mean is this times the old coefficients
     prior_covariance: Floats  # (new, new) in units of luck
     labels: tuple[str, ...]  # the unseen categories, each with the name of its column
-    new_columns: Mapping[str, str]  # by their kind, the names of those that are new as a whole
+    of_new_columns: Mapping[str, Sequence[Term]]  # by their kind, the last of the terms
+
+    @property
+    def new_terms(self) -> list[Term]:
+        """The terms of the columns that are new as a whole."""
+        return _all_of(self.of_new_columns)
 
 
 def unseen_of(
@@ -44,7 +49,7 @@ def unseen_of(
     pooled_ratios: dict[str, float],
     grid: Grid,
     careers: Careers,
-    of_new_columns: Mapping[str, Term],
+    of_new_columns: Mapping[str, Sequence[Term]],
 ) -> Unseen:
     """Return a further term for each pooled column in which these papers have other categories.
 
@@ -53,7 +58,7 @@ def unseen_of(
     from scipy.linalg import block_diag
 
     n_old = grid.coefficients.shape[1]
-    new_terms = []
+    further_terms = []
     prior_weights = []
     prior_ratios = []
     labels = []
@@ -63,7 +68,7 @@ def unseen_of(
         if unseen.empty:
             continue
         new_column = replace(column, levels=(OTHER, *unseen.head(MOST_EFFECTS)))
-        new_terms.append(term_of(new_column, prefix="unseen "))
+        further_terms.append(term_of(new_column, prefix="unseen "))
         for level in new_column.levels[1:]:
             weights = np.zeros(n_old)
             weights[places] = _likeness(level, term)
@@ -72,34 +77,40 @@ def unseen_of(
             if level != MISSING:
                 labels.append(f"{term.title} {level}")
 
-    pooling = pooling_of([], tuple(of_new_columns.values()))
+    pooling = pooling_of([], tuple(_all_of(of_new_columns)))
     variances = 1 / pooling.precisions(np.full(len(pooling.titles), _RATIO_OF_A_NEW_COLUMN))
     prior_weights += [np.zeros(n_old)] * len(pooling.basis)
     return Unseen(
-        terms=(*new_terms, *of_new_columns.values()),
+        terms=(*further_terms, *_all_of(of_new_columns)),
         prior_weights=np.reshape(prior_weights, (-1, n_old)),
         prior_covariance=block_diag(
             np.diag(prior_ratios), pooling.basis * variances @ pooling.basis.T
         ),
         labels=tuple(labels),
-        new_columns={kind: term.title for kind, term in of_new_columns.items()},
+        of_new_columns=of_new_columns,
     )
 
 
 def extended_grid(grid: Grid, by_node: Sequence[CareerSummaries], unseen: Unseen) -> Grid:
     """Add the posterior of the last coefficients, which are new, given those that the grid has."""
     n_old = grid.coefficients.shape[1]
+    n_of_new_columns = len(effects_of(unseen.new_terms))
     prior_precision = np.linalg.inv(unseen.prior_covariance)
 
     coefficients = []
     roots = []
     nodes = zip(by_node, grid.ratios, grid.coefficients, grid.roots, strict=True)
     for summaries, ratio, old, old_root in nodes:
-        regressors = summaries.regressors
+        weights = summaries.weights / (1 + summaries.weights * ratio)
+        # A shortlist may be stronger than its reference, so only differences within it show these.
+        regressors = summaries.regressors.copy()
+        of_new_columns = regressors[:, regressors.shape[1] - n_of_new_columns :]
+        of_new_columns -= weights @ of_new_columns / max(weights.sum(), _AS_IF_KNOWN)
+
         n_predictors = summaries.predictors.shape[1]
         within = np.pad(summaries.scatter[1:, 1:], (n_predictors, 0))[n_old:]
         within_products = np.pad(summaries.scatter[0, 1:], (n_predictors, 0))[n_old:]
-        weighted = regressors[:, n_old:].T * (summaries.weights / (1 + summaries.weights * ratio))
+        weighted = regressors[:, n_old:].T * weights
         products = weighted @ regressors + within  # (new, old and new)
         new_root = np.linalg.inv(np.linalg.cholesky(products[:, n_old:] + prior_precision))
         covariance = new_root.T @ new_root
@@ -135,6 +146,10 @@ def with_doubt_about_gaps(
         return replace(summaries, weights=summaries.weights / (1 + summaries.weights * variances))
 
     return at_each_node(with_doubt, by_node)
+
+
+def _all_of(terms_by_kind: Mapping[str, Sequence[Term]]) -> list[Term]:
+    return [term for terms in terms_by_kind.values() for term in terms]
 
 
 def _pooled_categories(

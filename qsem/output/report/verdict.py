@@ -8,7 +8,10 @@ import math
 from typing import NamedTuple
 
 from qsem.checks.result import Checks, Finding
+from qsem.data import columns
+from qsem.data.columns import TYPE
 from qsem.model.model import Model
+from qsem.ranking.adjustments import YEAR
 from qsem.ranking.table import Ranking
 
 # How far outside its reference range a value must lie.
@@ -42,7 +45,11 @@ def verdict_of(checks: Checks, ranking: Ranking, model: Model) -> Verdict:
         _on_best_papers(findings["without_best"]),
         None if model.for_counts else _on_uncited(findings["zeros"]),
     ]
-    if not further_adjustments(ranking, model):  # otherwise it may be a field that stands far out
+    further = set(further_adjustments(ranking, model))
+    if further <= {
+        YEAR,
+        *columns.all_matching(TYPE, list(further)),
+    }:  # or a field may be what stands out
         points.append(_on_extremes(findings["q_skewness"], findings["q_kurtosis"]))
     made = [point for point in points if point is not None]
     n_concerns = sum(point.is_concern for point in made)
