@@ -195,3 +195,18 @@ def test_bad_arguments_are_refused(fits):
         qsem.compare(*fits, names="abc")
     with pytest.raises(qsem.ModelError, match="a label of its own"):
         qsem.compare(*fits, names=["a", "b", "a"])
+
+
+@pytest.mark.parametrize("name", ["people.csv", "model.txt"])
+@pytest.mark.parametrize("of_sem", [True, False])
+def test_a_comparison_never_replaces_its_data_or_its_model(tmp_path, name, of_sem):
+    data = tmp_path / "people.csv"
+    model = tmp_path / "model.txt"
+    qsem.simulate.q_model(12, seed=1).to_csv(data, index=False)
+    model.write_text("citations ~~ citations" if of_sem else "Q ~~ 0*N")
+    comparison = qsem.compare(qsem.sem(model, data) if of_sem else qsem.fit(data, str(model)))
+    before = (tmp_path / name).read_bytes()
+    for result in (comparison, comparison.paper_table):
+        with pytest.raises(qsem.DataError, match="is an input of this run"):
+            result.save(tmp_path / name)
+    assert (tmp_path / name).read_bytes() == before

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Literal
 
 from qsem.api.built_model import BuiltModel
@@ -22,6 +23,7 @@ from qsem.model.specification import (
     YearOption,
     check_family,
     specification_of,
+    syntax_files,
 )
 from qsem.results.analysis import analyse
 
@@ -97,7 +99,7 @@ def fit(
                 "A built model has its covariates, year effects, groups, drift, career curve and "
                 "units. Give them there."
             )
-        built, dataset = _rebuilt(model._model, data, family)
+        built, dataset = _rebuilt(model._model, data, family, model._dataset.files)
     else:
         family = LOGNORMAL if family is None else family
         options = specification_of(
@@ -111,7 +113,7 @@ def fit(
             career_curve,
             unit,
         )
-        built, dataset = _built(options, data)
+        built, dataset = _built(options, data, syntax_files(model))
     return Fit(analyse(built, dataset, methods))
 
 
@@ -150,17 +152,24 @@ def build_model(
     options = specification_of(
         model, covariates, paper_covariates, year_effects, group, family, drift, career_curve, unit
     )
-    return BuiltModel(*_built(options, data))
+    return BuiltModel(*_built(options, data, syntax_files(model)))
 
 
-def _built(specification: Specification, data: Source | Careers) -> tuple[Model, Dataset]:
+def _built(
+    specification: Specification, data: Source | Careers, model_files: tuple[Path, ...]
+) -> tuple[Model, Dataset]:
+    """Open the data, and build the model. The files that it came from are inputs too."""
     dataset = open_dataset(data, specification.names())
+    if model_files:
+        dataset = replace(dataset, files=(*dataset.files, *model_files))
     if specification.needs_all_papers:
         dataset = dataset.in_memory()
     return build(dataset, specification), dataset
 
 
-def _rebuilt(model: Model, data: Source | Careers, family: str | None) -> tuple[Model, Dataset]:
+def _rebuilt(
+    model: Model, data: Source | Careers, family: str | None, model_files: tuple[Path, ...]
+) -> tuple[Model, Dataset]:
     """Make the same choices on the data in hand, which need not be those that it was built on."""
     specification = model.specification
     if family is not None:
@@ -170,7 +179,7 @@ def _rebuilt(model: Model, data: Source | Careers, family: str | None) -> tuple[
     if len(decisions) == 1:
         specification = replace(specification, year_effects=decisions.pop())
 
-    rebuilt, dataset = _built(specification, data)
+    rebuilt, dataset = _built(specification, data, model_files)
     if rebuilt.year_effects.on != model.year_effects.on:
         return rebuilt, dataset
     year_effects = replace(rebuilt.year_effects, reason="as in the built model")

@@ -1,6 +1,9 @@
 """qsem.sem, and what it returns."""
 
+import os
+from dataclasses import replace
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -11,7 +14,7 @@ from qsem.data.sources import OneSource
 from qsem.errors import ModelError
 from qsem.estimation.methods import Methods, StandardErrors
 from qsem.estimation.sem import SemEstimates, fit_sem
-from qsem.model.specification import SyntaxSource, syntax_text
+from qsem.model.specification import SyntaxSource, syntax_files, syntax_text
 from qsem.output.sem_summary import write_sem_summary
 from qsem.results.measures import sem_fit_measures
 from qsem.results.profiles import variance_profile
@@ -184,4 +187,8 @@ def sem(
     if isinstance(syntax, pd.DataFrame):
         raise ModelError("qsem.sem takes the syntax first, and then the data.")
     methods = Methods(se, seed, resamples)
-    return SemFit(fit_sem(parse(syntax_text(syntax)), data, cluster, group, methods))
+    fitted = fit_sem(parse(syntax_text(syntax)), data, cluster, group, methods)
+    files = syntax_files(syntax)
+    if isinstance(data, str | os.PathLike):
+        files += (Path(data).expanduser(),)
+    return SemFit(replace(fitted, files=files))

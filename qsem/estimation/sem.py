@@ -1,6 +1,7 @@
 """Fitting a whole lavaan model to a table."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
@@ -31,6 +32,7 @@ class SemEstimates:
     estimates: Estimates
     data: SemTable
     chunks: Chunks[SummarisedChunk]
+    files: tuple[Path, ...] = ()  # those that were read, which no output may replace
 
 
 @one_thread()

@@ -4,6 +4,7 @@ import os
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -115,17 +116,25 @@ def check_family(family: object) -> None:
         raise ModelError(f"family must be one of {listing(FAMILY_TITLES)}, not {quote(family)}.")
 
 
+def syntax_files(source: object) -> tuple[Path, ...]:
+    """Return the file that a model is given as, if it is one. No output may replace that file."""
+    if isinstance(source, os.PathLike):
+        return (Path(source).expanduser(),)
+    # Path.is_file fails on a long text.
+    if isinstance(source, str) and os.path.isfile(source):  # noqa: PTH113
+        return (Path(source),)
+    return ()
+
+
 def syntax_text(source: SyntaxSource) -> str:
     """Return the syntax itself, or that of the file that it names."""
-    if isinstance(source, os.PathLike):
-        return read_text(source)
+    if files := syntax_files(source):
+        return read_text(files[0])
     if not isinstance(source, str):
         raise ModelError(
             "A model is lavaan syntax, a file of it, or what qsem.build_model returns; this is "
             f"{type(source).__name__}."
         )
-    if os.path.isfile(source):  # noqa: PTH113 (Path.is_file fails on a long text)
-        return read_text(source)
     looks_like_syntax = not set(source.removeprefix("~/")).isdisjoint("~=\n#")
     if source.strip() and not looks_like_syntax:
         raise ModelError(

@@ -39,8 +39,7 @@ def side_by_side_table(
     cells, headings = _cells(grid, list(fits))
     inputs: list[Path] = []
     for fitted in fits.values():
-        if isinstance(fitted, Analysis):
-            inputs += fitted.dataset.files
+        inputs += fitted.dataset.files if isinstance(fitted, Analysis) else fitted.files
     return PaperTable(
         "Comparison of models" if len(fits) > 1 else "Estimates of the model",
         _values(grid),
