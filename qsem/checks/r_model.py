@@ -6,9 +6,11 @@ from qsem.checks.decomposition import Decomposition
 from qsem.checks.result import Figure, Finding
 from qsem.checks.statistics import quantile_points
 from qsem.checks.wording import WORDING
+from qsem.estimation.dependence import ALLOWING_FOR_DEPENDENCE
 from qsem.model.specification import LOGNORMAL
 from qsem.results.analysis import Analysis, analyse
 from qsem.results.companion import companion_model
+from qsem.results.comparison import scaled_for_dependence
 
 _LEVEL = 0.05
 
@@ -24,6 +26,8 @@ def q_against_r(lognormal_fit: Analysis, data: Decomposition) -> Finding:
     r_model = companion_model(lognormal_fit, LOGNORMAL, same_q=True)
     r_fit = analyse(r_model, lognormal_fit.dataset)
     ratio = max(2 * (lognormal_fit.estimates.loglik - r_fit.estimates.loglik), 0.0)
+    if ratio > 0 and lognormal_fit.dataset.has_shared_papers:
+        ratio = _scaled_for_shared_papers(ratio, r_fit, lognormal_fit)
 
     has_productivity = lognormal_fit.model.has_productivity
     critical_ratio = brentq(lambda x: _pvalue(x, has_productivity) - _LEVEL, 1, 10)
@@ -36,6 +40,14 @@ def q_against_r(lognormal_fit: Analysis, data: Decomposition) -> Finding:
         outside=ratio > critical_ratio,
         figure=_figure(data),
     )
+
+
+def _scaled_for_shared_papers(ratio: float, r_fit: Analysis, lognormal_fit: Analysis) -> float:
+    """Scale the ratio as `qsem.compare` does, whatever standard errors the checked fit has."""
+    q_model = companion_model(lognormal_fit, LOGNORMAL)
+    q_fit = analyse(q_model, lognormal_fit.dataset, ALLOWING_FOR_DEPENDENCE)
+    df = q_fit.estimates.n_parameters - r_fit.estimates.n_parameters
+    return scaled_for_dependence(ratio, df, r_fit.estimates, q_fit.estimates)
 
 
 def _pvalue(ratio: float, has_productivity: bool) -> float:

@@ -1,4 +1,7 @@
-"""Careers simulated from a fit: the same people, years and covariates, with new Q and luck."""
+"""Careers simulated from a fit: the same people, years and covariates, with new Q and luck.
+
+A paper that several of the researchers share gets one count, from the mean of their Qs and one luck.
+"""
 
 import numpy as np
 
@@ -7,6 +10,7 @@ from qsem.checks.decomposition import Decomposition
 from qsem.data.careers import years_of
 from qsem.data.numbers import impact_of
 from qsem.engine.drift.draws import DriftDraws
+from qsem.estimation.shared_papers import distinct_papers
 from qsem.model.families import fractional
 from qsem.model.specification import LOGNORMAL
 from qsem.results.analysis import Analysis
@@ -44,9 +48,12 @@ class SimulationSetup:
         years = years_of(papers.careers)[papers.rows]
         self._drift = DriftDraws(papers.owners, years, drift.persistence)
 
+        self._distinct_papers = distinct_papers(analysis.dataset, papers.careers, papers.rows)
+
         self._has_whole_counts = not fractional(papers.careers).any()
         self.has_floor = bool(self._has_whole_counts or papers.impact.min() == 0)
-        if self._family == LOGNORMAL and self.has_floor:
+        is_floored = self._family == LOGNORMAL and self.has_floor
+        if is_floored or self._distinct_papers is not None:
             self._calibrate(data)
 
     def draw(self) -> Decomposition:
@@ -56,11 +63,7 @@ class SimulationSetup:
         if self._drift_ratios is not None:
             deviations = np.sqrt(self._drift_ratios * self._luck_variance)
             without_luck += deviations * self._drift.draw(self._random)
-        if self._family == LOGNORMAL:
-            impact = self._draw_lognormal_impact(without_luck)
-        else:
-            impact = self._draw_impact_of_counts(without_luck)
-        return Decomposition.of(self._papers, impact)
+        return Decomposition.of(self._papers, self._draw_impact(without_luck))
 
     def estimates(self, parts: Decomposition) -> Floats:
         """Return quick stand-ins for the estimates of a data set. The last is its total variance."""
@@ -78,9 +81,25 @@ class SimulationSetup:
             ]
         )
 
-    def _draw_lognormal_impact(self, without_luck: Floats) -> Floats:
+    def _draw_impact(self, without_luck: Floats) -> Floats:
+        """Add luck once for each paper, however many of the researchers are its authors."""
+        add_luck = (
+            self._draw_lognormal_impact
+            if self._family == LOGNORMAL
+            else self._draw_impact_of_counts
+        )
+        papers = self._distinct_papers
+        if papers is None:
+            return add_luck(without_luck, self._luck_variance)
+        means = np.bincount(papers, without_luck) / np.bincount(papers)
+        # Authors in different groups may differ in their luck. The paper takes the largest.
+        luck_variance = np.zeros(len(means))
+        np.maximum.at(luck_variance, papers, self._luck_variance)
+        return add_luck(means, luck_variance)[papers]
+
+    def _draw_lognormal_impact(self, without_luck: Floats, luck_variance: Floats) -> Floats:
         """Add normal luck. If the data are whole counts or stop at 0, so does the result."""
-        luck = np.sqrt(self._luck_variance) * self._random.standard_normal(len(without_luck))
+        luck = np.sqrt(luck_variance) * self._random.standard_normal(len(without_luck))
         impact = without_luck + luck
         if self._has_whole_counts:
             return impact_of(whole_counts(impact))
@@ -88,11 +107,11 @@ class SimulationSetup:
             return np.maximum(impact, 0)
         return impact
 
-    def _draw_impact_of_counts(self, without_luck: Floats) -> Floats:
+    def _draw_impact_of_counts(self, without_luck: Floats, luck_variance: Floats) -> Floats:
         """Add the family's luck to the log rates, and return ln(count + 1) of Poisson counts."""
         log_rates = without_luck.copy()
-        for variance in np.unique(self._luck_variance):  # groups may differ in it
-            rows = self._luck_variance == variance
+        for variance in np.unique(luck_variance):  # groups may differ in it
+            rows = luck_variance == variance
             log_rates[rows] += draw_luck(self._family, variance, rows.sum(), self._random)
         return impact_of(draw_counts(log_rates, self._random))
 
@@ -100,7 +119,8 @@ class SimulationSetup:
         """Move the parameters until the simulated counts give the same estimates as the data.
 
         Rounding and the floor at 0 shift a log-normal fit, and would shift its simulations once
-        more. The method is stochastic approximation.
+        more. A mean of co-authors' Qs varies less than the fitted Q, which is of such means already.
+        The method is stochastic approximation.
         """
         for step in range(1, _N_CALIBRATION_STEPS + 1):
             drawn = self.draw()

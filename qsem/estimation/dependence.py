@@ -11,10 +11,13 @@ from qsem.engine.robust import compressed
 from qsem.errors import listing, quote
 from qsem.estimation.clusters import Clusters, clusters_of, influences
 from qsem.estimation.estimates import Estimates, FewUnits
+from qsem.estimation.methods import Methods
 from qsem.estimation.problem import SummarisedChunk
 from qsem.estimation.shared_papers import Excess, excess_of
 from qsem.model.model import Model
 from qsem.syntax.table import BETWEEN, REGRESSION
+
+ALLOWING_FOR_DEPENDENCE = Methods(se="auto", looks_at_dependence=True)
 
 _NOTABLE_INFLATION = 1.5
 
@@ -38,6 +41,27 @@ def with_dependence(
                 model, estimates, clusters.within(groups), rows, chunks, may_adjust
             )
     return estimates
+
+
+def may_be_dependent(model: Model, dataset: Dataset) -> bool:
+    """Return whether researchers share a paper id, or the model has covariates of whole units."""
+    return dataset.has_shared_papers or bool(clusters_of(model, dataset))
+
+
+def scaled_ratio(ratio: float, df: int, large: Estimates, restrictions: Floats) -> float:
+    """Divide a likelihood ratio by the inflation of what is tested, after Satorra (2000).
+
+    `restrictions` is (df, parameters). It holds the combinations of the large model's parameters
+    that the small model fixes.
+    """
+    from scipy.special import chdtri, fdtrc
+
+    ratio /= large.solution.inflation(restrictions)
+    tested = np.abs(large.structure.values.weights @ restrictions.T).max(axis=1) > 1e-8
+    freedoms = [few.freedom for row, few in large.few_units.items() if tested[row]]
+    if freedoms:  # then the ratio is an F, and is turned into the chi-square of the same p-value
+        ratio = min(ratio, float(chdtri(df, fdtrc(df, min(freedoms), ratio / df))))
+    return ratio
 
 
 def _by_groups(rows: dict[int, str], estimates: Estimates) -> dict[frozenset[int], dict[int, str]]:

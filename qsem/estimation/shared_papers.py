@@ -101,6 +101,25 @@ def excess_of(model: Model, dataset: Dataset, estimates: Estimates) -> Excess | 
     return Excess(matrix, 1 + n_others)
 
 
+def distinct_papers(dataset: Dataset, careers: Careers, rows: Ints) -> Ints | None:
+    """Number the papers in these rows from 0, with one number for all the rows of a shared paper.
+
+    `careers` are some or all of the data set's, and the rows have counts. If no two of the rows are
+    the same paper, return None.
+    """
+    if not dataset.has_shared_papers:
+        return None
+    codes = clean_paper_ids(careers.papers["paper"])[0][rows]
+    keys = np.where(codes < 0, -1 - np.arange(len(rows)), codes)  # rows without an id all differ
+    papers = pd.factorize(keys)[0]
+    is_shared = np.bincount(papers)[papers] > 1
+    if not is_shared.any():
+        return None
+    impact = careers.papers["impact"].to_numpy()[rows[is_shared]]
+    is_real = are_ids_of_papers(papers[is_shared], impact, all_start_at_one(careers))
+    return papers if is_real else None
+
+
 def _between_authors(authors: "csr_array", loadings: Floats) -> Floats:
     """Return the sum, over papers and over pairs of their authors, of the loadings' products."""
     total = np.zeros((loadings.shape[1],) * 2)

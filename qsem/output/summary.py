@@ -46,7 +46,9 @@ def write_summary(analysis: Analysis, with_effects: bool = True) -> Text:
 
     ending = _reliability_lines(analysis)
     if analysis.model.specification.has_syntax:
-        ending += measure_lines(analysis.fit_measures)
+        is_adjusted = analysis.estimates.allows_for_dependence
+        name = "As if researchers were independent: chi-square" if is_adjusted else "Chi-square"
+        ending += measure_lines(analysis.fit_measures, name)
     blocks.append(ending + closing_lines(analysis.estimates))
     return Text("\n\n".join("\n".join(block) for block in blocks if block))
 

@@ -18,8 +18,8 @@ from qsem.estimation.methods import Methods
 from qsem.estimation.problem import SummarisedChunk
 from qsem.model.model import Model
 from qsem.results import scores
-from qsem.results.measures import fit_measures, misfit
-from qsem.results.misfit import misfit_of_normal_part
+from qsem.results.measures import fit_measures
+from qsem.results.misfit import misfit_of, misfit_of_normal_part
 from qsem.results.population import population_tables
 from qsem.results.quantities import quantities_by_group
 from qsem.results.scores import Reliability, Scale, ScaleKey
@@ -68,7 +68,7 @@ class Analysis:
             return ""
         if self.model.beyond_lavaan or self.model.table.without_variance:
             return misfit_of_normal_part(self.model, self.dataset)
-        return misfit(self.fit_measures, self.dataset.n_researchers)
+        return misfit_of(self.model, self.dataset, self.estimates, self.fit_measures)
 
     def papers_needed(self, reliability: float) -> Floats:
         """Return how many papers give that reliability from the papers, or infinity if none do."""

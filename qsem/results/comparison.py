@@ -12,6 +12,7 @@ import pandas as pd
 
 from qsem.arrays import Floats
 from qsem.errors import ModelError, listing, quote
+from qsem.estimation.dependence import scaled_ratio
 from qsem.estimation.estimates import Estimates
 from qsem.results.fingerprints import GROUP, FittedData, have_same_values
 from qsem.results.paper_table import PaperTable
@@ -177,7 +178,8 @@ def _ratio_test(first: FittedData, second: FittedData, nested: bool) -> RatioTes
         return RatioTest(chisq, df, drift_test._replace(ratio=chisq).pvalue, (_DRIFT_NOTE,))
 
     if large.allows_for_dependence or large.few_units:
-        chisq, notes = _scaled_for_dependence(chisq, df, small, large)
+        chisq = scaled_for_dependence(chisq, df, small, large)
+        notes = ["The ratio is scaled, as the standard errors are, for dependent researchers."]
     else:
         chisq, notes = _scaled_if_robust(chisq, df, small, large)
     if _is_on_boundary(small, large, small_as_large):
@@ -208,12 +210,9 @@ def _no_test_note(df: int, chisq: float) -> str:
     return note
 
 
-def _scaled_for_dependence(
-    chisq: float, df: int, small: Estimates, large: Estimates
-) -> tuple[float, list[str]]:
-    """Divide the ratio by the inflation of what the small model fixes, after Satorra (2000)."""
+def scaled_for_dependence(chisq: float, df: int, small: Estimates, large: Estimates) -> float:
+    """Return the scaled ratio of two fits, of which the small one fixes rows of the large one."""
     from scipy.linalg import null_space
-    from scipy.special import chdtri, fdtrc
 
     small_rows = zip(small.structure.table.rows, small.structure.values.weights, strict=True)
     weights_of = {_identity(small, row, row.group): weights for row, weights in small_rows}
@@ -224,13 +223,7 @@ def _scaled_for_dependence(
     ]
     large_weights = large.structure.values.weights
     restrictions = null_space(np.linalg.lstsq(large_weights, np.array(in_small))[0].T).T
-    chisq /= large.solution.inflation(restrictions)
-
-    tested = np.abs(large_weights @ restrictions.T).max(axis=1) > 1e-8
-    freedoms = [few.freedom for row, few in large.few_units.items() if tested[row]]
-    if freedoms:  # then the ratio is an F, and is turned into the chi-square of the same p-value
-        chisq = min(chisq, float(chdtri(df, fdtrc(df, min(freedoms), chisq / df))))
-    return chisq, ["The ratio is scaled, as the standard errors are, for dependent researchers."]
+    return scaled_ratio(chisq, df, large, restrictions)
 
 
 def _scaled_if_robust(

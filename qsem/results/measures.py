@@ -100,10 +100,11 @@ def sem_fit_measures(fitted: SemEstimates) -> tuple[pd.Series, bool]:
     return fit_measures(estimates, long_structure, estimates.problem.patterns), True
 
 
-def misfit(measures: pd.Series, n_observations: int) -> str:
+def misfit(measures: pd.Series, n_observations: float) -> str:
     """Return a warning if the model fits badly, and otherwise nothing.
 
     It fits badly if its chi-square has p < .01, and its RMSEA over these observations exceeds 0.08.
+    Of the measures, it needs only chisq, df and pvalue.
     """
     chisq, df, pvalue = measures[["chisq", "df", "pvalue"]]
     if not (pvalue < _MISFIT_LEVEL and chisq - df > _MISFIT_RMSEA**2 * df * n_observations):
@@ -152,6 +153,18 @@ def _benchmark(variables: Variables, patterns: Patterns, is_saturated: bool) -> 
     """Fit a model in which everything on a level is related to everything, or nothing to anything."""
     if len(variables.observed) > MOST_VARIABLES:
         raise TooLargeError
+    rows = benchmark_rows(variables, patterns, is_saturated)
+    if len(rows) > _MOST_PARAMETERS:
+        raise TooLargeError
+
+    table = ParameterTable(tuple(rows))
+    structure = structure_of(table, unconstrained(table))
+    loglik, rank, parameters = best_fit([Group(structure.rams[0], patterns)], _MOST_MULTIPLICATIONS)
+    return _Benchmark(loglik, rank, structure, parameters)
+
+
+def benchmark_rows(variables: Variables, patterns: Patterns, is_saturated: bool) -> list[Parameter]:
+    """Return the rows of one group's saturated or independence model."""
     between = [name for name in variables.observed if (BETWEEN, name) in variables.index]
     rows = []
     for level, names in ((WITHIN, variables.outcomes), (BETWEEN, between)):
@@ -172,13 +185,7 @@ def _benchmark(variables: Variables, patterns: Patterns, is_saturated: bool) -> 
     for x, y in sorted(pairs):
         covariate = variables.paper_covariates[x]
         rows.append(Parameter(WITHIN, variables.outcomes[y], REGRESSION, covariate, slope))
-    if len(rows) > _MOST_PARAMETERS:
-        raise TooLargeError
-
-    table = ParameterTable(tuple(rows))
-    structure = structure_of(table, unconstrained(table))
-    loglik, rank, parameters = best_fit([Group(structure.rams[0], patterns)], _MOST_MULTIPLICATIONS)
-    return _Benchmark(loglik, rank, structure, parameters)
+    return rows
 
 
 def _srmr(

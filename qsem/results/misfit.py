@@ -1,17 +1,47 @@
-"""Whether a model's relations fit the data, also where its own likelihood has no chi-square."""
+"""Whether a model's relations fit the data, also where lavaan's chi-square cannot tell."""
 
 from dataclasses import replace
 
+import numpy as np
+import pandas as pd
+
+from qsem.arrays import Floats
 from qsem.data.dataset import Dataset
+from qsem.engine.marginal import marginal
 from qsem.errors import QsemError
+from qsem.estimation.dependence import ALLOWING_FOR_DEPENDENCE, may_be_dependent, scaled_ratio
+from qsem.estimation.estimates import Estimates
 from qsem.estimation.fitting import fit_model
 from qsem.estimation.methods import Methods
 from qsem.model.model import Model
 from qsem.model.specification import LOGNORMAL
-from qsem.results.measures import fit_measures, misfit
+from qsem.results.measures import benchmark_rows, fit_measures, misfit
+from qsem.syntax.structure import Variables
 from qsem.syntax.table import DRIFT, ParameterTable
 
 _NOT_TESTED = "Whether this model fits the data could not be tested."
+
+
+def misfit_of(model: Model, dataset: Dataset, estimates: Estimates, measures: pd.Series) -> str:
+    """Return a warning if a normal model with these fit measures fits badly.
+
+    Their chi-square takes researchers to be independent. Where they are not it is too large, so it
+    is scaled as the ratio of two fits is. That takes a further fit, which only a misfit pays for.
+    """
+    from scipy.special import chdtrc
+
+    warning = misfit(measures, dataset.n_researchers)
+    if not warning or not may_be_dependent(model, dataset):
+        return warning
+    try:
+        saturated, _ = fit_model(_saturated(model, estimates), dataset, ALLOWING_FOR_DEPENDENCE)
+    except QsemError:
+        return _NOT_TESTED
+    df = int(measures["df"])
+    chisq = scaled_ratio(measures["chisq"], df, saturated, _restrictions(estimates, saturated))
+    scaled = pd.Series({"chisq": chisq, "df": df, "pvalue": chdtrc(df, chisq)})
+    # The researchers count for as many times fewer, so that the size of a misfit stays what it was.
+    return misfit(scaled, dataset.n_researchers * chisq / measures["chisq"])
 
 
 def misfit_of_normal_part(model: Model, dataset: Dataset) -> str:
@@ -35,8 +65,47 @@ def misfit_of_normal_part(model: Model, dataset: Dataset) -> str:
     except QsemError:
         return _NOT_TESTED
     measures = fit_measures(estimates, estimates.structure, estimates.problem.patterns)
-    warning = misfit(measures, dataset.n_researchers)
+    warning = misfit_of(normal, dataset, estimates, measures)
     # These change what a restriction means, or how far chance can take the data from it.
-    if warning and (model.for_counts or model.has_drift or model.design.unit):
+    is_misfit = warning not in ("", _NOT_TESTED)
+    if is_misfit and (model.for_counts or model.has_drift or model.design.unit):
         return f"{warning} That is judged without {model.beyond_lavaan}, which may be the cause."
     return warning
+
+
+def _saturated(model: Model, estimates: Estimates) -> Model:
+    """Return the model in which, in each group, everything on a level is related to everything."""
+    rows = []
+    for group, variables in enumerate(estimates.structure.variables):
+        of_group = benchmark_rows(variables, estimates.problem.patterns[group], is_saturated=True)
+        rows += [replace(row, group=group) for row in of_group]
+    return replace(model, table=ParameterTable(tuple(rows)))
+
+
+def _restrictions(estimates: Estimates, saturated: Estimates) -> Floats:
+    """Return the combinations of the saturated model's parameters that the model cannot move."""
+    from scipy.linalg import null_space
+
+    variables = saturated.structure.variables
+    basis = saturated.solution.scaled.basis
+    of_saturated = _moment_jacobian(saturated, variables) @ basis
+    of_model = _moment_jacobian(estimates, variables) @ estimates.solution.scaled.basis
+    # With standardized parameters and moments, the data's units have no bearing on what counts as 0.
+    lengths = np.linalg.norm(of_saturated, axis=1, keepdims=True)
+    lengths[lengths == 0] = 1
+    moves = np.linalg.lstsq(of_saturated / lengths, of_model / lengths)[0]
+    return np.linalg.solve(basis.T, null_space(moves.T)).T
+
+
+def _moment_jacobian(estimates: Estimates, observed: list[Variables]) -> Floats:
+    """Return the Jacobian (moments, parameters) of these variables' means, slopes and covariances."""
+    parts = []
+    for group, variables in enumerate(estimates.structure.variables):
+        ram = estimates.structure.rams[group]
+        implied = marginal(ram, estimates.solution.parameters, estimates.covariates[group])
+        places = [variables.index[key] for key in observed[group].index]
+        covariates = [variables.covariates.index(name) for name in observed[group].covariates]
+        parts.append(implied.mean_jacobian[places])
+        parts.append(implied.slope_jacobian[np.ix_(places, covariates)])
+        parts.append(implied.covariance_jacobian[np.ix_(places, places)])
+    return np.vstack([part.reshape(-1, estimates.n_parameters) for part in parts])
