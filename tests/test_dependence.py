@@ -1,10 +1,13 @@
 """Shared papers and covariates of whole units, against formulas by brute force and simulated truth."""
 
+from itertools import takewhile
+
 import numpy as np
 import pandas as pd
 import polars
 import pytest
 from helpers import rows
+from scipy.stats import chi2, f
 
 import qsem
 
@@ -237,3 +240,103 @@ def test_with_groups_each_has_only_its_own_departments():
     alone = qsem.fit(papers[~is_small], covariates="budget")
     assert np.isnan(errors["small"])
     assert errors["large"] == pytest.approx(error(alone, "Q", "~", "budget"), rel=1e-3)
+
+
+def says_it_fits_badly(fit):
+    return any("fits the data badly" in note for note in fit.notes)
+
+
+@pytest.mark.parametrize("options", [{}, {"se": "observed"}, {"family": "poisson"}])
+def test_shared_papers_do_not_make_a_true_model_fit_badly(options):
+    papers = in_labs(21, chance=0.9)
+    papers["citations"] = np.expm1(papers.pop("impact")).clip(0).round()
+    model = "Q ~ 0*x; N ~ x"
+    assert says_it_fits_badly(qsem.fit(papers.drop(columns="paper"), model, **options))
+    assert not says_it_fits_badly(qsem.fit(papers, model, **options))
+
+
+def test_a_misfit_is_divided_by_the_inflation_of_the_shares():
+    papers = in_labs(1)
+    fit = qsem.fit(papers, "Q ~ x; N ~ 0.3*x")
+    assert fit.fit_measures.equals(
+        qsem.fit(papers.drop(columns="paper"), "Q ~ x; N ~ 0.3*x").fit_measures
+    )
+    assert "As if researchers were independent: chi-square" in fit.summary()
+
+    # What is fixed is a slope of ordinary least squares, whose inflation has a closed form.
+    authors = pd.crosstab(papers["researcher"], papers["paper"]).to_numpy()
+    n = authors.sum(axis=1)
+    x = papers.groupby("researcher")["x"].first().to_numpy()
+    x = x - x.mean()
+    inflation = x @ (authors @ authors.T / np.sqrt(np.outer(n, n))) @ x / (x @ x)
+    freedom = round(len(x) / inflation) - 2
+    expected = chi2.isf(f.sf(fit.fit_measures["chisq"] / inflation, 1, freedom), 1)
+    assert f"badly (chi-square {expected:.1f}, df 1)" in fit.notes[-1]
+
+
+@pytest.mark.study
+@pytest.mark.parametrize(
+    ("simulate", "model"), [(in_labs, "Q ~ 0*x; N ~ 0*x"), (in_departments, "Q ~ 0*budget")]
+)
+def test_a_true_model_seldom_fits_badly(simulate, model):
+    fits = [qsem.fit(simulate(seed), model, year_effects=False) for seed in range(60)]
+    assert np.mean([fit.fit_measures["pvalue"] < 0.01 for fit in fits]) > 0.1
+    assert np.mean([says_it_fits_badly(fit) for fit in fits]) <= 0.05
+
+
+def test_the_checks_know_that_a_paper_written_by_four_is_one_paper():
+    """With every career there four times, ranges must be as wide as for one of each, and not half."""
+    papers = qsem.simulate.q_model(100, seed=2, mean_n=2.0)[["researcher", "citations"]]
+    papers["paper"] = papers.index
+    copies = pd.concat(papers.assign(researcher=papers["researcher"] + name) for name in "abcd")
+    alone, together = (qsem.fit(table).check().table for table in (papers, copies))
+    assert together["value"]["q_against_r"] == pytest.approx(
+        alone["value"]["q_against_r"], rel=0.02
+    )
+    names = ["luck_skewness", "luck_kurtosis", "q_skewness", "zeros", "best_paper"]
+    widths = (together["upper"] - together["lower"]) / (alone["upper"] - alone["lower"])
+    assert widths[names].mean() == pytest.approx(1, abs=0.15)
+
+
+@pytest.mark.study
+def test_checks_fire_at_their_level_on_pure_luck_with_shared_papers():
+    tables = [qsem.fit(in_labs(seed, deviation=0)).check().table for seed in range(40)]
+    made = pd.concat(tables).dropna(subset="value").drop(index="shared")
+    assert made["outside"].mean() < 0.09
+    assert made["outside"]["q_against_r"].mean() <= 0.1
+
+
+@pytest.mark.parametrize(("program", "mark"), [("lavaan", "#"), ("mplus", "!")])
+@pytest.mark.parametrize(
+    ("simulate", "covariate", "reason"),
+    [(in_labs, "x", "share papers"), (in_departments, "budget", "with one 'department'")],
+)
+def test_an_export_says_that_its_errors_are_not_the_fits(
+    tmp_path, program, mark, simulate, covariate, reason
+):
+    fit = qsem.fit(simulate(1), covariates=covariate, year_effects=False)
+    assert fit.se == "adjusted"
+    with pytest.warns(UserWarning, match=f"Do not report the standard errors.*{reason}") as caught:
+        script = qsem.export(fit, program, tmp_path)[0]
+    header = takewhile(lambda line: line.startswith(mark), script.read_text().splitlines())
+    assert str(caught[0].message) in " ".join(line[2:] for line in header)
+
+
+@pytest.mark.filterwarnings("default:Do not report")
+def test_the_export_command_says_so_too(tmp_path, command):
+    in_labs(1).to_csv(tmp_path / "papers.csv", index=False)
+    done = command("export", tmp_path / "papers.csv", "--to", "lavaan", "--out", tmp_path / "out")
+    assert "Do not report the standard errors" in done.stderr
+
+
+def test_an_export_says_that_it_has_no_bootstrap(tmp_path):
+    fit = qsem.fit(qsem.simulate.q_model(20, seed=1), se="bootstrap", resamples=20)
+    with pytest.warns(UserWarning, match="from a bootstrap"):
+        assert "from a bootstrap" in qsem.export(fit, "lavaan", tmp_path)[0].read_text()
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_export_of_ids_that_number_each_career_has_no_caution(tmp_path, papers):
+    numbered = papers.assign(paper=papers.groupby("researcher").cumcount() + 1)
+    script = qsem.export(qsem.build_model(numbered), "lavaan", tmp_path)[0]
+    assert "Do not report" not in script.read_text()

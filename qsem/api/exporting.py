@@ -1,6 +1,7 @@
 """qsem.export, which writes a model and its data for another program."""
 
 import os
+import warnings
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal, get_args
@@ -10,7 +11,7 @@ from qsem.api.fit import Fit
 from qsem.data.targets import write_folder
 from qsem.errors import ModelError, listing, quote
 from qsem.model.layouts import Layout
-from qsem.output.export import WRITTEN_BY_SCRIPT, Program, exported_files
+from qsem.output.export import WRITTEN_BY_SCRIPT, Program, cautions_on_errors, exported_files
 
 
 def export(
@@ -26,6 +27,10 @@ def export(
     """Write the data, and a script that fits the model to them in another program.
 
     The script runs as it is. Papers from Polars, DuckDB or Spark are collected in memory first.
+
+    No other program can allow for shared papers or for covariates of whole units as `qsem.fit` does.
+    Where the data have those, the script's estimates hold but its standard errors do not. Its first
+    comment then says so, and so does a warning.
 
     Parameters
     ----------
@@ -62,13 +67,20 @@ def export(
     """
     _check_arguments(model, to, se)
     robust = se == "robust"
+    is_bootstrapped = False
     if isinstance(model, Fit):
         robust = robust or (se is None and model.se == "robust")
+        is_bootstrapped = se is None and model.se == "bootstrap"
         model = model.model
 
-    contents = exported_files(model._model, model._dataset, to, layout, robust)
-    protected = [*inputs, *model._dataset.files]
-    return write_folder(out, contents, protected, overwrite, written_later=WRITTEN_BY_SCRIPT[to])
+    dataset = model._dataset.in_memory()  # so that an engine's papers are collected only once
+    cautions = cautions_on_errors(model._model, dataset, to, is_bootstrapped)
+    contents = exported_files(model._model, dataset, to, layout, robust, cautions)
+    protected = [*inputs, *dataset.files]
+    paths = write_folder(out, contents, protected, overwrite, written_later=WRITTEN_BY_SCRIPT[to])
+    for caution in cautions:
+        warnings.warn(caution, stacklevel=2)
+    return paths
 
 
 def _check_arguments(model: object, to: object, se: object) -> None:

@@ -1,5 +1,7 @@
 """The files with which lavaan, semopy or Mplus fit a model: a script, and its data."""
 
+import textwrap
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
@@ -10,8 +12,10 @@ from qsem.data.dataset import Dataset
 from qsem.data.delimited_text import delimited_text
 from qsem.data.writer import as_csv
 from qsem.errors import ModelError, listing
+from qsem.estimation.clusters import clusters_of
 from qsem.estimation.fitting import fit_model
 from qsem.estimation.methods import Methods
+from qsem.estimation.shared_papers import distinct_papers
 from qsem.model import layouts
 from qsem.model.layouts import Layout
 from qsem.model.model import Model
@@ -36,6 +40,7 @@ WRITTEN_BY_SCRIPT = {
 
 _WIDEST_FOR_LAVAAN = 100  # columns; past that its wide FIML takes many minutes
 _LARGEST_VARIANCE = 1_000
+_COMMENT_LENGTH = 86  # Mplus reads lines of up to 90 characters
 
 # These remarks stand at the top of a script, one item a line.
 _ON_START_VALUES = ["The search starts at qsem's estimates, rounded."]
@@ -66,17 +71,58 @@ class LaidOut(NamedTuple):
 
 
 def exported_files(
-    model: Model, dataset: Dataset, program: Program, layout: Layout | None, robust: bool
+    model: Model,
+    dataset: Dataset,
+    program: Program,
+    layout: Layout | None,
+    robust: bool,
+    cautions: Sequence[str],
 ) -> FileContents:
-    """Return the script and the data for a program. Without a layout, take the one that suits it."""
-    dataset = dataset.in_memory()  # so that an engine's papers are collected only once
+    """Return the script and the data for a program. Without a layout, take the one that suits it.
+
+    The `cautions` about the program's standard errors open the script.
+    """
     layouts.check_can_write(model, "wide" if layout is None else layout)
     if program == "lavaan":
-        return _lavaan_files(model, dataset, layout, robust)
+        return _lavaan_files(model, dataset, layout, robust, _as_lines(cautions))
     layouts.check_has_no_units(model, program)
     if program == "mplus":
-        return _mplus_files(model, dataset, layout, robust)
+        return _mplus_files(model, dataset, layout, robust, _as_lines(cautions))
     return _semopy_files(model, dataset, layout)
+
+
+def cautions_on_errors(
+    model: Model, dataset: Dataset, program: Program, is_bootstrapped: bool
+) -> list[str]:
+    """Say what qsem's standard errors allow for and the program's cannot. semopy's script has none.
+
+    The cluster= of lavaan is no remedy. Co-authors form no clusters, and for units it lacks the
+    correction and the degrees of freedom that a few of them need.
+    """
+    if program == "semopy":
+        return []
+    opening = "Do not report the standard errors, intervals or tests of the exported script"
+    cautions = []
+    careers = dataset.careers()
+    with_counts = np.flatnonzero(careers.papers["impact"].notna())
+    if distinct_papers(dataset, careers, with_counts) is not None:
+        cautions.append(
+            f"{opening}. They take researchers to be independent, but these share papers, so the "
+            "errors are too small. Report those of qsem.fit with se='auto', which allow for that."
+        )
+    for clusters in clusters_of(model, dataset):
+        # Names are quoted, so that they cannot end a comment.
+        covariates = ", ".join(ascii(term.title) for term in clusters.terms)
+        cautions.append(
+            f"{opening} for {covariates}. People with one {clusters.column!a} have the same value, or "
+            "nearly, so its effects look more certain there than they are. Report those of qsem.fit "
+            "with se='auto', which allow for that."
+        )
+    if is_bootstrapped:
+        cautions.append(
+            "The fit's standard errors are from a bootstrap. Those of the exported script are not."
+        )
+    return cautions
 
 
 def lay_out(model: Model, dataset: Dataset, layout: Layout) -> LaidOut:
@@ -96,8 +142,12 @@ def mplus_input(model: Model, laid_out: LaidOut, robust: bool) -> str:
     return to_mplus(laid_out.table, columns, model.labels, robust, laid_out.coded)
 
 
+def _as_lines(cautions: Sequence[str]) -> list[str]:
+    return [line for caution in cautions for line in textwrap.wrap(caution, _COMMENT_LENGTH)]
+
+
 def _lavaan_files(
-    model: Model, dataset: Dataset, layout: Layout | None, robust: bool
+    model: Model, dataset: Dataset, layout: Layout | None, robust: bool, cautions: list[str]
 ) -> FileContents:
     """Return an R script and its data. It has start values where lavaan's own would fail."""
     laid_out = _lay_out_for_lavaan(model, dataset, layout)
@@ -115,7 +165,7 @@ def _lavaan_files(
 
     arguments = _lavaan_arguments(model, laid_out, robust)
     remarks = _lavaan_remarks(model, laid_out.layout, needs_start_values, has_large_variances)
-    script = lavaan_script(to_lavaan(table), arguments, remarks, laid_out.coded)
+    script = lavaan_script(to_lavaan(table), arguments, cautions + remarks, laid_out.coded)
     return {"model.R": script.encode(), "data.csv": as_csv(laid_out.data)}
 
 
@@ -191,7 +241,7 @@ def _semopy_files(model: Model, dataset: Dataset, layout: Layout | None) -> File
 
 
 def _mplus_files(
-    model: Model, dataset: Dataset, layout: Layout | None, robust: bool
+    model: Model, dataset: Dataset, layout: Layout | None, robust: bool, cautions: list[str]
 ) -> FileContents:
     """Return an input file and its data. Mplus reads only numbers, so a third file has the ids."""
     laid_out = _lay_out_for_mplus(model, dataset, layout)
@@ -207,8 +257,9 @@ def _mplus_files(
     numbers = ids.get_indexer(pd.Index(row_ids))[row_codes] + 1
     data = laid_out.data.assign(researcher=numbers)
     lines = delimited_text(data, " ", has_header=False, gap=MISSING_CODE, float_format="%.10g")
+    comments = "".join(f"! {line}\n" for line in cautions)
     return {
-        "model.inp": mplus_input(model, laid_out, robust).encode(),
+        "model.inp": (comments + mplus_input(model, laid_out, robust)).encode(),
         "data.dat": b"".join(lines),
         "researchers.csv": as_csv(researchers),
     }
