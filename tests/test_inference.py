@@ -9,7 +9,7 @@ from conftest import REFERENCE
 from extension_cases import fit_case
 from helpers import rows
 from scipy.optimize import brentq, minimize
-from scipy.stats import chi2
+from scipy.stats import chi2, pearsonr, ttest_1samp
 
 import qsem
 
@@ -244,3 +244,32 @@ def test_categories_of_one_researcher_get_no_resampled_errors(papers, model, err
     observed = qsem.fit(papers, year_effects=False, **model).population["se"]
     names = ["luck", "var_n"]
     np.testing.assert_allclose(fit.population["se"][names], observed[names], rtol=0.35)
+
+
+@pytest.mark.parametrize(("n", "tolerance"), [(10, 0.01), (40, 0.001)])
+def test_the_intervals_of_n_are_the_textbook_ones(n, tolerance):
+    papers = qsem.simulate.q_model(n, seed=3)
+    limits = qsem.fit(papers, year_effects=False).population[["ci_lower", "ci_upper"]]
+    log_n = np.log(papers.groupby("researcher").size())
+    of_mean = ttest_1samp(log_n, 0).confidence_interval()
+    of_variance = log_n.var() * (n - 1) / chi2.ppf([0.975, 0.025], n - 1)
+    np.testing.assert_allclose(limits.loc["mean_n"], of_mean, rtol=1e-4)
+    np.testing.assert_allclose(limits.loc["var_n"], of_variance, rtol=tolerance)
+
+
+def test_with_little_luck_the_intervals_of_q_are_those_of_its_true_values():
+    papers = qsem.simulate.q_model(40, seed=3, luck=1e-4, continuous=True)
+    limits = qsem.fit(papers, year_effects=False).population[["ci_lower", "ci_upper"]]
+    careers = papers.groupby("researcher")
+    q = careers["true_q"].first()
+    of_variance = q.var() * 39 / chi2.ppf([0.975, 0.025], 39)
+    of_correlation = pearsonr(q, np.log(careers.size())).confidence_interval()
+    np.testing.assert_allclose(limits.loc["var_q"], of_variance, rtol=0.005)
+    np.testing.assert_allclose(limits.loc["r_qn"], of_correlation, atol=0.005)
+
+
+@pytest.mark.study
+def test_population_intervals_cover_with_ten_researchers():
+    study = qsem.simulate.study(10, replications=500, seed=2).set_index("parameter")
+    names = ["mean_q", "mean_n", "var_q", "var_n", "r_qn", "luck", "luck_share"]
+    assert study["coverage"][names].between(0.91, 0.98).all()

@@ -13,7 +13,7 @@ from qsem.data.reshape import to_wide
 from qsem.model.builder import build
 from qsem.model.families import fractional
 from qsem.model.specification import Specification
-from qsem.reproduction.output import ESTIMATE_COLUMNS
+from qsem.reproduction.output import with_wald_intervals
 from qsem.results.analysis import analyse
 from qsem.results.paper_table import PaperTable
 from qsem.results.population import TITLES
@@ -130,7 +130,7 @@ def estimates_table(sem_fit: Fit, careers: Careers, source: str) -> PaperTable:
 
 def _estimates(fitted: Fit) -> pd.DataFrame:
     """Return a fit's rows of Table 3. What its model lacks is NaN."""
-    table = fitted.population.reindex([*_ESTIMATES_SHOWN, "reliability"])[ESTIMATE_COLUMNS]
+    table = with_wald_intervals(fitted).reindex([*_ESTIMATES_SHOWN, "reliability"])
     table.loc["reliability", "est"] = fitted.reliability
     return table
 

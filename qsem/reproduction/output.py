@@ -8,8 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import pandas as pd
+
+from qsem.api.fit import Fit
 from qsem.data.targets import write_folder
 from qsem.results.paper_table import PaperTable
+from qsem.results.population import measures
+from qsem.results.tables import wald_limits
 from qsem.text import Text
 
 if TYPE_CHECKING:
@@ -102,3 +107,12 @@ def new_figure(width: float, height: float, source: str) -> "Figure":
     caption = textwrap.fill(source, int(width * _LETTERS_PER_INCH), break_on_hyphens=False)
     figure.supxlabel(caption, size=8, parse_math=False)
     return figure
+
+
+def with_wald_intervals(fitted: Fit) -> pd.DataFrame:
+    """Return the estimates of a plain fit's population, with the intervals that lavaan would give."""
+    population = fitted.population
+    by_name = measures(fitted._analysis.model)
+    ranges = [by_name[name].range for name in population.index]
+    lower, upper = wald_limits(population["est"].to_numpy(), population["se"].to_numpy(), ranges)
+    return population.assign(ci_lower=lower, ci_upper=upper)[ESTIMATE_COLUMNS]

@@ -12,7 +12,7 @@ from qsem.api.fit import Fit
 from qsem.api.fitting import fit
 from qsem.arrays import Floats, Ints
 from qsem.data.targets import as_path
-from qsem.reproduction.output import ESTIMATE_COLUMNS, Folder, Reproduction, new_figure
+from qsem.reproduction.output import Folder, Reproduction, new_figure, with_wald_intervals
 from qsem.results.paper_table import PaperTable
 from qsem.results.population import TITLES
 from qsem.simulate.arguments import Seed, generator
@@ -170,7 +170,7 @@ def _top_papers_table(shares: list[_ShareOfRuns]) -> PaperTable:
 
 def _q_model_table(q_fit: Fit) -> PaperTable:
     """Return the table of what the Q model finds among scientists who are all alike."""
-    estimates = q_fit.population[ESTIMATE_COLUMNS]
+    estimates = with_wald_intervals(q_fit)
     titles = [TITLES[name] for name in estimates.index]
     estimates.loc["reliability"] = [q_fit.reliability, math.nan, math.nan]
     printed = [estimate_with_interval(*row) for row in estimates.to_numpy()]

@@ -21,6 +21,13 @@ from qsem.model.capacity import Capacity
 from qsem.model.model import Model
 from qsem.results.profile_interval import profile_interval
 from qsem.results.quantities import Quantities, quantities_by_group
+from qsem.results.small_samples import (
+    IntervalRule,
+    correlation_interval,
+    luck_share_interval,
+    t_interval,
+    variance_interval,
+)
 from qsem.results.tables import ANY, CORRELATION, SHARE, VARIANCE, Range, inference
 from qsem.results.time_course import career_peak, half_life
 from qsem.syntax.table import BETWEEN, LOADING, REGRESSION
@@ -47,25 +54,25 @@ _TITLES_UNDER_DRIFT = {"var_q": "Variance of the lasting Q", "r_qn": "Correlatio
 
 
 class Measure(NamedTuple):
-    """A function of the parameters, and the values that it can take."""
+    """A function of the parameters, the values that it can take, and the rule for its interval."""
 
     of: Callable[[Quantities], Quantity]
     range: Range
+    interval: IntervalRule = t_interval
 
 
 def measures(model: Model) -> dict[str, Measure]:
-    """Return those rows of `fit.population` that have Wald intervals, by name."""
+    """Return those rows of `fit.population` whose intervals follow from their errors, by name."""
     by_name: dict[str, Measure] = {}
     for capacity in model.design.capacities:
         for name, measure in _measures_of(capacity).items():
             by_name[capacity.suffixed(name)] = measure
         if capacity.works:
-            with_papers = partial(_correlation, "Q", capacity.q)
-            by_name[f"r_q_q_{capacity.works}"] = Measure(with_papers, CORRELATION)
+            by_name[f"r_q_q_{capacity.works}"] = _correlation_measure("Q", capacity.q)
     if model.family == "negative_binomial":
-        by_name["shape"] = Measure(_shape, VARIANCE)
+        by_name["shape"] = _variance_measure(_shape)
     if model.has_drift:
-        by_name["var_drift"] = Measure(lambda values: values.drift("variance"), VARIANCE)
+        by_name["var_drift"] = _variance_measure(lambda values: values.drift("variance"))
         by_name["drift_share"] = Measure(_drift_share, SHARE)
     return by_name
 
@@ -84,13 +91,16 @@ def population_tables(
 ) -> list[pd.DataFrame]:
     """Return each group's measures with their standard errors and intervals."""
     wanted = measures(model)
-    ranges = [measure.range for measure in wanted.values()]
+    solution = _with_units_free(estimates)
     tables = []
-    for group, errors in enumerate(_covariate_errors(model.design.factors, estimates, chunks)):
-        values = _WithCovariateErrors(estimates, group, errors)
+    for group, of_covariates in enumerate(
+        _covariate_errors(model.design.factors, estimates, chunks)
+    ):
+        values = _WithCovariateErrors(estimates, group, of_covariates)
         quantities = [measure.of(values) for measure in wanted.values()]
-        table = inference(_with_units_free(estimates), quantities, ranges)
-        table = table.set_axis(list(wanted)).drop(columns=["z", "pvalue"])
+        errors = solution.standard_errors(np.array([quantity.gradient for quantity in quantities]))
+        rows = list(map(partial(_row, estimates, group), wanted.values(), quantities, errors))
+        table = pd.DataFrame(rows, list(wanted), ["est", "se", "ci_lower", "ci_upper"])
         if model.has_drift:
             table.loc["half_life"] = half_life(estimates.solution, Quantities(estimates, group))
         if model.design.unit is not None:
@@ -126,20 +136,40 @@ def _measures_of(capacity: Capacity) -> dict[str, Measure]:
 
     by_name = {
         "mean_q": Measure(lambda values: values.mean(q), ANY),
-        "var_q": Measure(lambda values: values.variance(BETWEEN, q), VARIANCE),
+        "var_q": _variance_measure(lambda values: values.variance(BETWEEN, q)),
     }
     if capacity.has_productivity:
         by_name["mean_n"] = Measure(lambda values: values.mean(n), ANY)
-        by_name["var_n"] = Measure(lambda values: values.variance(BETWEEN, n), VARIANCE)
+        by_name["var_n"] = _variance_measure(lambda values: values.variance(BETWEEN, n))
         by_name["cov_qn"] = Measure(lambda values: values.covariance(BETWEEN, q, n), ANY)
-        by_name["r_qn"] = Measure(partial(_correlation, q, n), CORRELATION)
-    by_name["luck"] = Measure(lambda values: values.luck(capacity.impact), VARIANCE)
-    by_name["luck_share"] = Measure(luck_share, SHARE)
+        by_name["r_qn"] = _correlation_measure(q, n)
+    by_name["luck"] = _variance_measure(lambda values: values.luck(capacity.impact))
+    by_name["luck_share"] = Measure(luck_share, SHARE, luck_share_interval)
     return by_name
 
 
-def _correlation(left: str, right: str, values: Quantities) -> Quantity:
-    return values.correlation(left, right)
+def _variance_measure(of: Callable[[Quantities], Quantity]) -> Measure:
+    return Measure(of, VARIANCE, variance_interval)
+
+
+def _correlation_measure(left: str, right: str) -> Measure:
+    return Measure(
+        lambda values: values.correlation(left, right), CORRELATION, correlation_interval
+    )
+
+
+def _row(
+    estimates: Estimates, group: int, measure: Measure, quantity: Quantity, error: float
+) -> list[float]:
+    """Return a measure's estimate, its error, and the ends of its interval."""
+    estimate = float(np.clip(quantity.value, *measure.range))
+    if not error > 0:
+        return [estimate, np.nan, np.nan, np.nan]
+    n_values: float = estimates.group_sizes[group]
+    if estimates.allows_for_dependence:  # then the researchers count for fewer
+        by_parameters = quantity.gradient[None, : estimates.n_parameters]
+        n_values /= max(estimates.solution.inflation(by_parameters), 1.0)
+    return [estimate, error, *np.clip(measure.interval(estimate, error, n_values), *measure.range)]
 
 
 def _with_units_free(estimates: Estimates) -> Solution:

@@ -103,9 +103,15 @@ def inference(
     estimate = np.clip([quantity.value for quantity in quantities], lowest, highest)
     error = solution.standard_errors(np.array([quantity.gradient for quantity in quantities]))
     error[~(error > least_error)] = np.nan
+    return _tested(estimate, error, *wald_limits(estimate, error, ranges))
+
+
+def wald_limits(estimate: Floats, error: Floats, ranges: Sequence[Range]) -> tuple[Floats, Floats]:
+    """Return the ends of lavaan's 95% intervals, cut to the values that each estimate can take."""
+    lowest, highest = np.array(ranges).T
     lower = np.maximum(estimate - Z_95 * error, lowest)
     upper = np.minimum(estimate + Z_95 * error, highest)
-    return _tested(estimate, error, lower, upper)
+    return lower, upper
 
 
 def by_group(groups: Sequence[str], parts: Sequence[Any]) -> Any:
