@@ -31,10 +31,14 @@ def misfit_of(model: Model, dataset: Dataset, estimates: Estimates, measures: pd
     from scipy.special import chdtrc
 
     warning = misfit(measures, dataset.n_researchers)
-    if not warning or not may_be_dependent(model, dataset):
+    if not warning:
+        return ""
+    # Only the saturated model is sure to have a free effect of each covariate of whole units.
+    saturated_model = _saturated(model, estimates)
+    if not may_be_dependent(saturated_model, dataset):
         return warning
     try:
-        saturated, _ = fit_model(_saturated(model, estimates), dataset, ALLOWING_FOR_DEPENDENCE)
+        saturated, _ = fit_model(saturated_model, dataset, ALLOWING_FOR_DEPENDENCE)
     except QsemError:
         return _NOT_TESTED
     df = int(measures["df"])
