@@ -246,15 +246,15 @@ def test_categories_of_one_researcher_get_no_resampled_errors(papers, model, err
     np.testing.assert_allclose(fit.population["se"][names], observed[names], rtol=0.35)
 
 
-@pytest.mark.parametrize(("n", "tolerance"), [(10, 0.01), (40, 0.001)])
-def test_the_intervals_of_n_are_the_textbook_ones(n, tolerance):
+@pytest.mark.parametrize("n", [10, 40])
+def test_the_intervals_of_n_are_the_textbook_ones(n):
     papers = qsem.simulate.q_model(n, seed=3)
     limits = qsem.fit(papers, year_effects=False).population[["ci_lower", "ci_upper"]]
     log_n = np.log(papers.groupby("researcher").size())
     of_mean = ttest_1samp(log_n, 0).confidence_interval()
     of_variance = log_n.var() * (n - 1) / chi2.ppf([0.975, 0.025], n - 1)
-    np.testing.assert_allclose(limits.loc["mean_n"], of_mean, rtol=1e-4)
-    np.testing.assert_allclose(limits.loc["var_n"], of_variance, rtol=tolerance)
+    np.testing.assert_allclose(limits.loc["mean_n"], of_mean, rtol=1e-6)
+    np.testing.assert_allclose(limits.loc["var_n"], of_variance, rtol=1e-6)
 
 
 def test_with_little_luck_the_intervals_of_q_are_those_of_its_true_values():

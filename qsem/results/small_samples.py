@@ -1,26 +1,26 @@
 """95% intervals from an estimate and its standard error, which also hold for few researchers.
 
 Each rule follows the textbook interval for so many normal values, and becomes the Wald interval as
-they grow in number. The quantiles have closed forms, since importing those of SciPy would take
-longer than a small fit. For ten values they are within 1% of the exact ones, and then ever closer.
+they grow in number.
 """
 
 import math
 from collections.abc import Callable
 
-from qsem.results.tables import Z_95
-
 Interval = tuple[float, float]
 IntervalRule = Callable[[float, float, float], Interval]  # of the estimate, its error, and a count
 
-_FEWEST_VALUES = 3  # for which the closed forms work
+_TAIL = 0.025
+_FEWEST_VALUES = 3  # which shared papers could otherwise bring down to no degree of freedom
 
 
 def t_interval(estimate: float, error: float, n_values: float) -> Interval:
     """Return Student's interval. Maximum likelihood divides by n, where that divides by n - 1."""
+    from scipy.special import stdtrit
+
     n_values = max(n_values, _FEWEST_VALUES)
     freedom = n_values - 1
-    reach = _t_quantile(freedom) * error * math.sqrt(n_values / freedom)
+    reach = stdtrit(freedom, 1 - _TAIL) * error * math.sqrt(n_values / freedom)
     return estimate - reach, estimate + reach
 
 
@@ -31,10 +31,12 @@ def variance_interval(estimate: float, error: float, n_values: float) -> Interva
     its interval can reach 0. A variance that is more precise than so many values could make it, such
     as that of luck, has the number of values that its error implies, after Satterthwaite (1946).
     """
+    from scipy.special import chdtri
+
     n_values = max(n_values, 2 * (estimate / error) ** 2, _FEWEST_VALUES)
     mean_square = error * math.sqrt(n_values / 2)
-    lower = mean_square * n_values / _chi_square_quantile(n_values - 1, Z_95)
-    upper = mean_square * n_values / _chi_square_quantile(n_values - 1, -Z_95)
+    lower = mean_square * n_values / chdtri(n_values - 1, _TAIL)
+    upper = mean_square * n_values / chdtri(n_values - 1, 1 - _TAIL)
     shift = estimate - mean_square
     return lower + shift, upper + shift
 
@@ -53,18 +55,3 @@ def luck_share_interval(estimate: float, error: float, n_values: float) -> Inter
         return t_interval(estimate, error, n_values)
     lower, upper = variance_interval(1 / estimate - 1, error / estimate**2, n_values)
     return 1 / (1 + upper), 1 / (1 + max(lower, 0.0))
-
-
-def _t_quantile(freedom: float) -> float:
-    """Return the 97.5% quantile of Student's t, by Fisher's expansion around the normal one."""
-    z = Z_95
-    first = (z**3 + z) / 4
-    second = (5 * z**5 + 16 * z**3 + 3 * z) / 96
-    third = (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384
-    return z + first / freedom + second / freedom**2 + third / freedom**3
-
-
-def _chi_square_quantile(freedom: float, z: float) -> float:
-    """Return the quantile that matches the normal quantile z, after Wilson and Hilferty (1931)."""
-    variance = 2 / (9 * freedom)  # of the cube root of the mean square, which is nearly normal
-    return freedom * (1 - variance + z * math.sqrt(variance)) ** 3
