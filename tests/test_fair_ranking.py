@@ -334,7 +334,7 @@ def test_a_newcomers_field_however_it_is_written(in_three_fields):
 
     in_a, in_c = (fit.rank(newcomer.assign(subject=subject)) for subject in "AC")
     assert in_c["q"][0] < in_a["q"][0] - 0.3
-    assert "knows nothing of 'subject C'" in " ".join(in_c.notes)
+    assert "knows nothing of 'subject = C'" in " ".join(in_c.notes)
 
 
 def test_a_reference_does_not_count_the_papers_of_single_years(papers, tmp_path):

@@ -33,7 +33,7 @@ def test_a_difference_in_q_shows_nearly_as_much_where_few_citations_are_usual(by
     true_q = papers.groupby("researcher")["true_q"].first()
     low, high = (np.polyfit(true_q[half::2], ranking["q"][half::2], 1)[0] for half in (0, 1))
     assert 0.8 < low / high < 1.05
-    assert "counts for more" in " ".join(ranking.notes)
+    assert "what they show is enlarged" in " ".join(ranking.notes)
 
 
 def test_young_careers_have_their_share_of_a_forecasts_top():

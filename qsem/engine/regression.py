@@ -79,11 +79,13 @@ class Regression:
 
     def at(self, ratio: float, precisions: Floats | None = None) -> WeightedRegression:
         """Return the regression at this ratio of Var(Q | predictors) to luck."""
+        from scipy.linalg.lapack import dtrtri  # which inverts a triangle
+
         weights = self.weights_at(ratio)
         products = self._products(weights, precisions)
         corner = np.ix_(self.estimable, self.estimable)
         root = np.zeros_like(self._within)
-        root[corner] = np.tril(np.linalg.inv(np.linalg.cholesky(products[corner])))
+        root[corner], _ = dtrtri(np.linalg.cholesky(products[corner]), lower=True)
         return WeightedRegression(weights, self.regressors, root)
 
     def weights_at(self, ratio: float) -> Floats:

@@ -13,6 +13,7 @@ from qsem.arrays import Floats
 from qsem.model.design import effects_of
 from qsem.model.terms import Effect, Term
 from qsem.ranking.model import RankingModel
+from qsem.ranking.usual import centres_by_column
 
 AnyModel = TypeVar("AnyModel", bound=RankingModel)
 
@@ -21,6 +22,9 @@ _CONSTANT = Term(columns=(), effects=(Effect("1", "1"),))
 
 def with_years_not_centred(model: AnyModel) -> AnyModel:
     """Return the model without the centres of single years, which would count each one's papers."""
+    centres = centres_by_column(model.terms, model.grid.weights @ model.grid.coefficients)
+    # With more digits, a saved reference would give away the effect of a category that it hides.
+    model = replace(model, mean_effects={title: round(centres[title], 2) for title in centres})
     terms = []
     for term in model.terms:
         effects = term.effects

@@ -7,8 +7,6 @@ import pandas as pd
 
 from qsem.arrays import Floats, Ints
 from qsem.data.careers import Careers
-from qsem.model.design import effects_of, paper_covariates
-from qsem.ranking.baselines import offsets
 from qsem.ranking.model import ModelBasis
 
 
@@ -39,7 +37,7 @@ def explanation_of(basis: ModelBasis) -> Explanation:
     impact = careers.papers["impact"].to_numpy()
     is_of_counts = basis.model.count_estimates is not None
     as_count = np.exp if is_of_counts else np.expm1
-    usual = as_count(posterior.typical + paper_effects(basis))
+    usual = as_count(posterior.typical + basis.paper_effects)
 
     papers = pd.DataFrame(
         {
@@ -73,16 +71,3 @@ def _n_with_half(careers: Careers) -> Ints:
     running = pd.Series(counts[order]).groupby(owners).cumsum().to_numpy()
     is_short = running < np.bincount(careers.owners, counts)[owners] / 2
     return 1 + np.bincount(owners[is_short], minlength=len(careers.researchers))
-
-
-def paper_effects(basis: ModelBasis) -> Floats:
-    """Return what its year, type, field and the like add to each paper with a count."""
-    careers = basis.careers
-    has_count = careers.papers["impact"].notna().to_numpy()
-    effects = np.where(has_count, 0.0, np.nan)
-    covariates = paper_covariates(basis.terms, careers, np.flatnonzero(has_count))
-    if covariates is not None:
-        slopes = basis.posterior.coefficients[-len(effects_of(basis.terms)) :]
-        effects[has_count] = covariates.times(slopes)
-    subtracted = offsets(basis.terms, careers)
-    return effects if subtracted is None else effects + subtracted

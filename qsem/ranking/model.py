@@ -3,14 +3,15 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 import numpy as np
 
+from qsem.arrays import Floats
 from qsem.data import columns
 from qsem.data.careers import Careers, years_of
 from qsem.data.numbers import is_number_column
 from qsem.errors import DataError, listing, quote
+from qsem.grouping import Owners
 from qsem.model.career_time import CURVE_COLUMNS, check_has_years
 from qsem.model.encodings import Categories, YearPools
 from qsem.model.terms import Term
@@ -25,9 +26,10 @@ from qsem.ranking.grid import Grid
 from qsem.ranking.new_columns import new_terms, with_columns_renamed
 from qsem.ranking.posterior import JointPosterior
 from qsem.ranking.sharing import sharing_of
-from qsem.ranking.stretching import stretched, stretches_of
+from qsem.ranking.stretching import stretch_of
 from qsem.ranking.table import Basis, Context, Outlook, Ranking, checked_top, ranking_of
 from qsem.ranking.unseen import Unseen, extended_grid, unseen_of, with_doubt_about_gaps
+from qsem.ranking.usual import centres_by_column, corrections_of, effects_by_column
 from qsem.text import joined
 from qsem.threads import one_thread
 
@@ -49,7 +51,8 @@ class RankingModel:
     left_out: tuple[
         str, ...
     ] = ()  # what could not be adjusted for, each with a comma and the reason
-    is_stretched: bool = False  # see `qsem.ranking.stretching`
+    is_stretched: bool = False  # see `qsem.ranking.usual` and `qsem.ranking.stretching`
+    mean_effects: dict[str, float] = field(default_factory=dict)  # by term, without its centres
     # These two say what newcomers may need terms of their own for. See `qsem.ranking.new_columns`.
     unvaried: dict[str, str | None] = field(default_factory=dict)
     last_known_year: int | None = None
@@ -61,28 +64,49 @@ class RankingModel:
 
     def posterior(self, careers: Careers) -> JointPosterior:
         """Return the joint posterior of these researchers' Q."""
-        return self._posterior(careers, self._unseen(careers))
+        return self._posterior(careers, self._unseen(careers))[0]
 
     def _unseen(self, careers: Careers) -> Unseen:
         of_new_columns = new_terms(self.unvaried, self.last_known_year, careers)
         return unseen_of(self.terms, self.pooled_ratios, self.grid, careers, of_new_columns)
 
     @one_thread()
-    def _posterior(self, careers: Careers, unseen: Unseen) -> JointPosterior:
-        summaries = self._summaries(unseen, careers)
-        summaries = with_doubt_about_gaps(summaries, self.terms, self.grid, careers)
-
+    def _posterior(self, careers: Careers, unseen: Unseen) -> tuple[JointPosterior, Floats]:
+        """Return too what its year, type, field and the like add to each paper with a count."""
         grid = self.grid
         if unseen.terms:
-            grid = extended_grid(grid, summaries, unseen)
+            grid = extended_grid(grid, self._doubted_summaries(unseen, careers), unseen)
+        coefficients = grid.weights @ grid.coefficients
+        by_column = effects_by_column(self.terms + unseen.terms, coefficients, careers)
+        effects = sum(by_column.values(), np.zeros(len(careers.papers)))
+
         if self.is_stretched:
-            stretches = stretches_of(self.terms, grid, summaries[grid.weights.argmax()], careers)
-            typical = float(grid.weights @ grid.coefficients[:, 0])
-            summaries = at_each_node(
-                partial(stretched, stretches=stretches, typical=typical), summaries
-            )
+            corrections = corrections_of(self._centred(by_column), coefficients[0])
+            effects += corrections
+            papers = careers.papers.assign(impact=careers.papers["impact"] - corrections)
+            summaries = self._doubted_summaries(unseen, replace(careers, papers=papers))
+            usual = coefficients[0] + _mean_by_researcher(effects, careers)
+            stretch = stretch_of(summaries[grid.weights.argmax()], coefficients, usual)
+            summaries = at_each_node(stretch.applied, summaries)
+        else:
+            summaries = self._doubted_summaries(unseen, careers)
         summaries = self._with_course(summaries, unseen, careers)
-        return JointPosterior(grid, summaries, sharing_of(careers), self.var_log_n)
+        return JointPosterior(grid, summaries, sharing_of(careers), self.var_log_n), effects
+
+    def _doubted_summaries(self, unseen: Unseen, careers: Careers) -> list[CareerSummaries]:
+        summaries = self._summaries(unseen, careers)
+        return with_doubt_about_gaps(summaries, self.terms, self.grid, careers)
+
+    def _centred(self, by_column: dict[str, Floats]) -> dict[str, Floats]:
+        """Return the effects around the fitted papers' means, of which the terms may lack a part."""
+        centres = centres_by_column(self.terms, self.grid.weights @ self.grid.coefficients)
+        lacking = {title: mean - centres[title] for title, mean in self.mean_effects.items()}
+        constant = {term.title for term in self.terms if not term.columns}
+        return {
+            title: effects - lacking.get(title, 0.0)
+            for title, effects in by_column.items()
+            if title not in constant
+        }
 
     def rank(self, careers: Careers, top: int | None, context: Context) -> Ranking:
         """Rank all of these researchers among themselves."""
@@ -90,7 +114,7 @@ class RankingModel:
 
     def _rank(self, careers: Careers, top: int | None, context: Context, unseen: Unseen) -> Ranking:
         top = checked_top(top, len(careers.researchers))
-        posterior = self._posterior(careers, unseen)
+        posterior, paper_effects = self._posterior(careers, unseen)
         adjusted_for = dict.fromkeys(
             [*self.adjusted_for, *(term.title for term in unseen.new_terms)]
         )
@@ -101,7 +125,7 @@ class RankingModel:
             left_out = [one.replace(NOT_FOUND, "which the reference lacks") for one in left_out]
         basis = ModelBasis(
             model=self,
-            terms=self.terms + unseen.terms,
+            paper_effects=np.where(careers.papers["impact"].notna(), paper_effects, np.nan),
             careers=careers,
             posterior=posterior,
             outlook=self._outlook(careers, posterior),
@@ -227,9 +251,18 @@ class ModelBasis(Basis):
     """What a ranking of people was computed from."""
 
     model: RankingModel
-    terms: tuple[Term, ...]  # the model's, and those of any categories that it has not seen
+    paper_effects: (
+        Floats  # (papers,) what its year, type, field and the like add, or NaN without a count
+    )
     # A saved reference gives its ranking the forecast's model, and its forecast the ranking's.
     other_model: RankingModel | None = None
+
+
+def _mean_by_researcher(values: Floats, careers: Careers) -> Floats:
+    """Return each one's mean over their papers with a count, and 0 without any."""
+    has_count = careers.papers["impact"].notna().to_numpy()
+    by_researcher = Owners(careers.owners[has_count], len(careers.researchers))
+    return by_researcher.sums(values[has_count]) / np.maximum(by_researcher.counts(), 1)
 
 
 def _remarks_on(unseen: Unseen) -> list[str]:
@@ -240,10 +273,11 @@ def _remarks_on(unseen: Unseen) -> list[str]:
             "papers are less certain."
         )
     if unseen.new_terms:
+        names = joined([term.title for term in unseen.new_terms])
         remarks.append(
-            "The reference cannot show the effects of "
-            f"{joined([one.title for one in unseen.new_terms])}. They are judged from these papers "
-            "alone, so the percentiles are less sure than the order."
+            f"The reference cannot adjust these papers for {names}, so only differences among the "
+            "candidates are taken out. If all their papers can expect fewer citations than the "
+            "reference's, Q and the percentiles are too low, and if more, too high."
         )
     return remarks
 

@@ -74,6 +74,7 @@ class SavedModel(_Finite):
     pooled_ratios: dict[str, PositiveFloat] = {}
     left_out: tuple[str, ...] = ()
     is_stretched: bool = False
+    mean_effects: dict[str, float] = {}
     unvaried: dict[Literal["document type", "field"], str | None] = {}
     last_known_year: int | None = None
 
@@ -100,6 +101,8 @@ class SavedModel(_Finite):
             raise ValueError("the count family's estimates do not fit the terms")
         if any(term.is_pooled and term.title not in self.pooled_ratios for term in self.terms):
             raise ValueError("a pooled term has no variance")
+        if not set(self.mean_effects) <= {term.title for term in self.terms}:
+            raise ValueError("a mean effect has no term")
         if len({effect.name for effect in effects_of(self.terms)}) < len(effects_of(self.terms)):
             raise ValueError("two effects have one name")
         for term in self.terms:

@@ -10,16 +10,14 @@ usual, that would make much of a few uncited papers, so there the stretch stays 
 """
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from qsem.arrays import Floats
 from qsem.data.careers import Careers
 from qsem.data.dataset import Dataset
-from qsem.model.terms import Term
-from qsem.ranking.baselines import offsets
 from qsem.ranking.career_summaries import CareerSummaries
-from qsem.ranking.grid import Grid
 
 # Where hardly any paper is cited, a greater stretch would only enlarge the luck of the few that are.
 _LEAST_USUAL_RATE = 1 / 3
@@ -31,46 +29,45 @@ def has_a_floor(dataset: Dataset) -> bool:
     return dataset.chunks.total(_count_negative) == 0
 
 
-def stretches_of(
-    terms: tuple[Term, ...], grid: Grid, summaries: CareerSummaries, careers: Careers
-) -> Floats:
-    """Return the factor by which each researcher's departure is stretched, (researchers,)."""
-    coefficients = grid.weights @ grid.coefficients
-    typical = coefficients[0]
+class Stretch(NamedTuple):
+    """How each researcher's summaries change. The arrays are (researchers,)."""
+
+    typical: float  # the mean of Q
+    factors: Floats  # of the departures from it
+    shares_of_weight: Floats
+
+    def applied(self, summaries: CareerSummaries) -> CareerSummaries:
+        """Return the stretched summaries."""
+        drift = summaries.drift
+        if drift is not None:
+            drift = drift._replace(estimates=drift.estimates * self.factors[:, None])
+        return replace(
+            summaries,
+            weights=summaries.weights * self.shares_of_weight,
+            means=self.typical + self.factors * (summaries.means - self.typical),
+            covariates=summaries.covariates * self.factors[:, None],
+            drift=drift,
+            stretches=self.factors,
+        )
+
+
+def stretch_of(summaries: CareerSummaries, coefficients: Floats, usual: Floats) -> Stretch:
+    """Return the stretch for researchers whose papers have this `usual` impact, (researchers,)."""
+    typical = float(coefficients[0])
     slopes = coefficients[summaries.predictors.shape[1] :]
-    usual = typical + summaries.covariates @ slopes
-    departures = summaries.means - usual
+    departures = summaries.means - typical - summaries.covariates @ slopes
     if summaries.drift is not None:
         departures += summaries.drift.estimates @ np.append(1.0, -slopes)
     departures = np.maximum(departures, _LEAST_DEPARTURE)
 
-    subtracted = offsets(terms, careers)
-    if subtracted is not None:
-        has_count = careers.papers["impact"].notna().to_numpy()
-        n_counts = np.bincount(careers.owners, has_count, len(usual))
-        usual += np.bincount(careers.owners, subtracted * has_count, len(usual)) / n_counts.clip(1)
-
     usual_rates = np.maximum(np.expm1(usual), _LEAST_USUAL_RATE)
     typical_rate = max(np.expm1(typical), _LEAST_USUAL_RATE)
     gains = (1 + usual_rates) * np.expm1(departures) / usual_rates  # as multiples of the usual rate
-    return np.log1p(gains * typical_rate / (1 + typical_rate)) / departures
+    factors = np.log1p(gains * typical_rate / (1 + typical_rate)) / departures
 
-
-def stretched(summaries: CareerSummaries, stretches: Floats, typical: float) -> CareerSummaries:
-    """Return the summaries with their departures from the `typical` Q stretched.
-
-    Their weights stay, because luck shrinks about as much as the differences between people do.
-    """
-    drift = summaries.drift
-    if drift is not None:
-        drift = drift._replace(estimates=drift.estimates * stretches[:, None])
-    return replace(
-        summaries,
-        means=typical + stretches * (summaries.means - typical),
-        covariates=summaries.covariates * stretches[:, None],
-        drift=drift,
-        stretches=stretches,
-    )
+    # Luck shrinks about as much as differences do, so weights stay unless hardly any paper is cited.
+    least_rate = np.clip(np.expm1(typical), _LEAST_DEPARTURE, _LEAST_USUAL_RATE)
+    return Stretch(typical, factors, np.clip(np.expm1(usual) / least_rate, 0, 1))
 
 
 def _count_negative(careers: Careers) -> int:

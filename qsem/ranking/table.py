@@ -373,12 +373,15 @@ def adjustments_note(basis: Basis) -> str:
         note += f" Citations are adjusted for {joined(basis.adjusted_for)}."
     if BASELINE in basis.adjusted_for:
         note += " A paper's baseline is what is usual in the world for its field and year."
-    if basis.is_clearly_stretched:
-        note += " Where fewer citations are usual, a difference from the usual counts for more."
     if basis.left_out:
         note += f" They are not adjusted for {'; nor for '.join(basis.left_out)}."
     if not (basis.adjusted_for or basis.left_out or basis.context.lacking):
         note += " They are not adjusted for year or field."
+    if basis.is_clearly_stretched:
+        note += (
+            " Papers that usually get few citations, such as new ones, show less of a difference "
+            "between people, so what they show is enlarged."
+        )
     return note
 
 

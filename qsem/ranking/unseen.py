@@ -75,7 +75,7 @@ def unseen_of(
             prior_weights.append(weights)
             prior_ratios.append(_AS_IF_KNOWN if level == MISSING else pooled_ratios[term.title])
             if level != MISSING:
-                labels.append(f"{term.title} {level}")
+                labels.append(f"{term.title} = {level}")
 
     pooling = pooling_of([], tuple(_all_of(of_new_columns)))
     variances = 1 / pooling.precisions(np.full(len(pooling.titles), _RATIO_OF_A_NEW_COLUMN))

@@ -20,7 +20,7 @@ def t_interval(estimate: float, error: float, n_values: float) -> Interval:
 
     n_values = max(n_values, _FEWEST_VALUES)
     freedom = n_values - 1
-    reach = stdtrit(freedom, 1 - _TAIL) * error * math.sqrt(n_values / freedom)
+    reach = float(stdtrit(freedom, 1 - _TAIL)) * error * math.sqrt(n_values / freedom)
     return estimate - reach, estimate + reach
 
 
@@ -35,8 +35,8 @@ def variance_interval(estimate: float, error: float, n_values: float) -> Interva
 
     n_values = max(n_values, 2 * (estimate / error) ** 2, _FEWEST_VALUES)
     mean_square = error * math.sqrt(n_values / 2)
-    lower = mean_square * n_values / chdtri(n_values - 1, _TAIL)
-    upper = mean_square * n_values / chdtri(n_values - 1, 1 - _TAIL)
+    lower = mean_square * n_values / float(chdtri(n_values - 1, _TAIL))
+    upper = mean_square * n_values / float(chdtri(n_values - 1, 1 - _TAIL))
     shift = estimate - mean_square
     return lower + shift, upper + shift
 

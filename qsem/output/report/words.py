@@ -144,8 +144,10 @@ def _of_logarithms(person: Any, is_record: bool) -> list[str]:
     counted_as = person.own
     if not _are_alike(person.own, person.stretched):
         counted_as = person.stretched
+        shown = "less" if abs(np.log(counted_as)) > abs(np.log(person.own)) else "more"
         sentences.append(
-            f"For the population's average paper, that would be {times(counted_as)} times."
+            f"Such papers show {shown} of a difference between people than the average paper, so that "
+            f"counts as {times(counted_as)} times."
         )
 
     score = times(person.times_typical)

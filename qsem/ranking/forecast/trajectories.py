@@ -8,7 +8,6 @@ from qsem.engine.drift.papers import DriftPapers
 from qsem.engine.drift.prediction import q_of_cells
 from qsem.engine.drift.weighing import Weighing
 from qsem.engine.papers import PaperRows
-from qsem.ranking.explanation import paper_effects
 from qsem.ranking.forecast.model import ForecastModel
 from qsem.ranking.model import ModelBasis
 
@@ -20,7 +19,7 @@ def departures_over_time(forecast: ModelBasis) -> pd.DataFrame:
     grid = model.grid
     node = grid.weights.argmax()
     careers = forecast.careers
-    usual = forecast.posterior.typical + paper_effects(forecast)
+    usual = forecast.posterior.typical + forecast.paper_effects
     departures = careers.papers["impact"].to_numpy() - usual
     departures *= forecast.posterior.stretches[careers.owners]
     has_count = ~np.isnan(departures)
