@@ -71,6 +71,7 @@ CASES = {
     "open windows of c10: the same": (correlation_with_start, "c10"),
     "a field with few citations: its half's share of the top": (share_of_the_top, "field"),
     "careers of three years against 25: the same": (share_of_the_top, "youth"),
+    "both at once: the little-cited field's share": (share_of_the_top, "both"),
     "pure luck, teams of five: share with a caution": (is_cautioned, 5),
     "pure luck, no teams: share with a caution": (is_cautioned, 1),
 }

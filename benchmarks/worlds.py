@@ -59,17 +59,20 @@ def short_careers(random, is_window):
 def unequally_cited(random, n_researchers, by):
     """Return Poisson counts, of which the researchers with even numbers can expect few.
 
-    `by` is "field" or "youth". Both halves have the same distribution of Q and of numbers of papers.
+    `by` is "field", "youth" or "both". Under "both", the even ones are in the little-cited field, and a
+    quarter of each field is young. All have the same distribution of Q and of numbers of papers.
     """
     papers = careers(random, n_researchers, n_papers=20, mean_q=3.0)
-    is_low = papers["researcher"] % 2 == 0
-    if by == "field":
-        papers["field"] = np.where(is_low, "mathematics", "biology")
-        effects = -2.5 * is_low
-    else:
-        ages = random.integers(0, np.where(is_low, 3, 25))
+    is_even = papers["researcher"] % 2 == 0
+    effects = 0.0
+    if by != "youth":
+        papers["field"] = np.where(is_even, "mathematics", "biology")
+        effects -= 2.5 * is_even
+    if by != "field":
+        is_young = is_even if by == "youth" else papers["researcher"] % 8 < 2
+        ages = random.integers(0, np.where(is_young, 3, 25))
         papers["year"] = 2025 - ages
-        effects = 1.3 * np.log(np.minimum(ages + 0.3, 10) / 10)
+        effects += 1.3 * np.log(np.minimum(ages + 0.3, 10) / 10)
     citations = random.poisson(np.exp(papers["impact"] + effects))
     return papers.drop(columns="impact").assign(citations=citations)
 

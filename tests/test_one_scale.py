@@ -69,6 +69,30 @@ def test_one_lucky_new_paper_is_not_blown_up():
     assert q["new"] == pytest.approx(q["old"], abs=0.15)
 
 
+@pytest.fixture(scope="module")
+def young_and_old():
+    return worlds.unequally_cited(np.random.default_rng(0), 800, "both")
+
+
+@pytest.mark.parametrize("method", ["rank", "forecast"])
+def test_youth_neither_helps_nor_hurts_in_either_field(young_and_old, method):
+    """If the effects were only added up, the young would gain in one field and lose in the other."""
+    q = getattr(qsem.fit(without_truth(young_and_old)), method)()["q"]
+    true_q = young_and_old.groupby("researcher")["true_q"].first()
+    errors = q - np.polyval(np.polyfit(true_q, q, 1), true_q)
+    by_kind = errors.groupby([errors.index % 2, errors.index % 8 < 2]).mean()
+    assert by_kind.abs().max() < 0.1
+
+
+def test_uncited_new_papers_in_a_little_cited_field_say_little_and_nothing_good(young_and_old):
+    fit = qsem.fit(without_truth(young_and_old))
+    newcomer = pd.DataFrame({"researcher": "a", "paper": range(20), "year": 2025, "citations": 0})
+    new = fit.rank(newcomer.assign(field="mathematics")).iloc[0]
+    old = fit.rank(newcomer.assign(field="biology", year=2005)).iloc[0]
+    assert old["percentile"] < new["percentile"] < 50
+    assert new["se"] > 1.3 * old["se"]
+
+
 def test_impact_that_has_no_floor_is_not_stretched():
     random = np.random.default_rng(0)
     papers = without_truth(worlds.in_fields(random, worlds.careers(random, 40), (-2.0, 0.0)))

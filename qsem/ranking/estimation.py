@@ -1,6 +1,6 @@
 """Fitting the ranking model to a fit's papers."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -28,6 +28,7 @@ from qsem.ranking.model import RankingModel
 from qsem.ranking.pooling import FLAT, UNIT, pooling_of
 from qsem.ranking.sharing import Discounts, sharing_of
 from qsem.ranking.stretching import has_a_floor
+from qsem.ranking.usual import corrected
 from qsem.results.analysis import Analysis
 from qsem.threads import one_thread
 
@@ -53,6 +54,7 @@ class Companion(NamedTuple):
     marginal: Marginal
     mode: Mode
     discounts: Discounts
+    correct: Callable[[Careers], Careers]  # which gives careers the impact that was fitted
 
 
 @one_thread()
@@ -83,6 +85,14 @@ def fit_companion(analysis: Analysis, names: Sequence[str], family: str) -> Comp
         adjustments = adjustments.without_years()
         fitted = fit(adjustments)
 
+    is_stretched = bool(names) and family == LOGNORMAL and has_a_floor(dataset)
+    correct: Callable[[Careers], Careers] = _as_they_are
+    if is_stretched and len(adjustments.terms) > 1:
+        # The corrections follow from the effects and bear on them in turn. One more fit settles that.
+        correct = partial(corrected, adjustments.terms, fitted.mode.coefficients)
+        corrected_dataset = replace(dataset, chunks=dataset.chunks.then(correct))
+        fitted = fit(replace(adjustments, dataset=corrected_dataset))
+
     pooled_ratios: dict[str, float] = {}
     for title, variance in zip(fitted.marginal.pooling.titles, fitted.mode.variances, strict=True):
         pooled_ratios[title] = pooled_ratios.get(title, 0.0) + float(variance)
@@ -97,11 +107,15 @@ def fit_companion(analysis: Analysis, names: Sequence[str], family: str) -> Comp
         "var_log_n": float(var_log_n),
         "pooled_ratios": pooled_ratios,
         "left_out": adjustments.left_out,
-        "is_stretched": bool(names) and family == LOGNORMAL and has_a_floor(dataset),
+        "is_stretched": is_stretched,
         "unvaried": unvaried_kinds(dataset, names),
         "last_known_year": last_known_year(analysis, names),
     }
-    return Companion(parts, dataset, fitted.marginal, fitted.mode, discounts)
+    return Companion(parts, dataset, fitted.marginal, fitted.mode, discounts, correct)
+
+
+def _as_they_are(careers: Careers) -> Careers:
+    return careers
 
 
 def _years_differ(fitted: _Fitted) -> bool:

@@ -29,7 +29,7 @@ from qsem.ranking.sharing import sharing_of
 from qsem.ranking.stretching import stretch_of
 from qsem.ranking.table import Basis, Context, Outlook, Ranking, checked_top, ranking_of
 from qsem.ranking.unseen import Unseen, extended_grid, unseen_of, with_doubt_about_gaps
-from qsem.ranking.usual import centres_by_column, corrections_of, effects_by_column
+from qsem.ranking.usual import centres_by_column, corrections_of, effects_by_column, less
 from qsem.text import joined
 from qsem.threads import one_thread
 
@@ -83,8 +83,7 @@ class RankingModel:
         if self.is_stretched:
             corrections = corrections_of(self._centred(by_column), coefficients[0])
             effects += corrections
-            papers = careers.papers.assign(impact=careers.papers["impact"] - corrections)
-            summaries = self._doubted_summaries(unseen, replace(careers, papers=papers))
+            summaries = self._doubted_summaries(unseen, less(corrections, careers))
             usual = coefficients[0] + _mean_by_researcher(effects, careers)
             stretch = stretch_of(summaries[grid.weights.argmax()], coefficients, usual)
             summaries = at_each_node(stretch.applied, summaries)

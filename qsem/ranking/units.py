@@ -49,7 +49,10 @@ class _Units:
         self._companion = companion
         self._members = members
         self._people = career_summaries(
-            companion.parts["terms"], companion.parts["mean_log_n"], None, careers
+            companion.parts["terms"],
+            companion.parts["mean_log_n"],
+            None,
+            companion.correct(careers),
         )
         self.sharing = sharing_of(careers)
 

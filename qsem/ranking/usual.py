@@ -7,6 +7,7 @@ correction takes the sum to where the product of those multiples leads.
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -52,6 +53,19 @@ def corrections_of(effects: Mapping[str, Floats], typical: float) -> Floats | fl
     for effect in effects.values():
         rates = rates * np.expm1(np.maximum(typical + effect, _LEAST_IMPACT)) / typical_rate
     return np.log1p(rates) - typical - sum(effects.values())
+
+
+def corrected(terms: tuple[Term, ...], coefficients: Floats, careers: Careers) -> Careers:
+    """Return the careers with the corrections of these centred terms taken off their impact."""
+    effects = effects_by_column(terms, coefficients, careers)
+    return less(corrections_of(effects, coefficients[0]), careers)
+
+
+def less(corrections: Floats | float, careers: Careers) -> Careers:
+    """Return the careers with these corrections, (papers,), taken off their impact."""
+    return replace(
+        careers, papers=careers.papers.assign(impact=careers.papers["impact"] - corrections)
+    )
 
 
 def _slopes_by_term(terms: tuple[Term, ...], coefficients: Floats) -> list[Floats]:

@@ -30,7 +30,10 @@ def forecast_model_of(analysis: Analysis, names: Sequence[str]) -> tuple[Forecas
     sample = dataset.sample()
     last_year = last_regular_year(dataset)
     careers = DriftingCareers.of(
-        companion.parts["terms"], companion.parts["mean_log_n"], sample, last_year
+        companion.parts["terms"],
+        companion.parts["mean_log_n"],
+        companion.correct(sample),
+        last_year,
     )
     grid = drift_grid_of(careers, companion.marginal.pooling, companion.mode, companion.discounts)
 
