@@ -57,6 +57,14 @@ def share_of_the_top(random, adjust, by):
     return ranking["p_top"].iloc[::2].sum() / ranking.top
 
 
+def coverage_of_ranks(random, adjust):
+    """Return how often the little-cited field's rank intervals hold the truth."""
+    papers = unequally_cited(random, 200, "both")
+    ranking = rank(papers, adjust=adjust)
+    true_rank = papers.groupby("researcher")["true_q"].first().rank(ascending=False)
+    return true_rank.between(ranking["rank_lower"], ranking["rank_upper"]).iloc[::2].mean()
+
+
 def is_cautioned(random, adjust, team_size):
     """In teams, most people have one paper."""
     papers = careers(random, 30, var_q=0, n_papers=1.3 if team_size > 1 else 15)
@@ -72,6 +80,7 @@ CASES = {
     "a field with few citations: its half's share of the top": (share_of_the_top, "field"),
     "careers of three years against 25: the same": (share_of_the_top, "youth"),
     "both at once: the little-cited field's share": (share_of_the_top, "both"),
+    "both at once: coverage of its ranks": (coverage_of_ranks,),
     "pure luck, teams of five: share with a caution": (is_cautioned, 5),
     "pure luck, no teams: share with a caution": (is_cautioned, 1),
 }
