@@ -93,6 +93,41 @@ def test_uncited_new_papers_in_a_little_cited_field_say_little_and_nothing_good(
     assert new["se"] > 1.3 * old["se"]
 
 
+def test_a_number_and_its_square_are_one_effect():
+    """So it cannot matter where the number's 0 lies."""
+    random = np.random.default_rng(0)
+    papers = without_truth(worlds.unequally_cited(random, 60, "field"))
+    x = random.uniform(0, 10, 60)[papers["researcher"]] + random.normal(size=len(papers))
+    papers["citations"] = random.binomial(papers["citations"], np.exp(-0.06 * (x - 5) ** 2))
+    first, second = (
+        qsem.fit(papers.assign(x=x - zero), "impact ~ x + x:x").rank() for zero in (0, 5)
+    )
+    np.testing.assert_allclose(first["q"], second["q"], atol=0.01)
+
+
+def test_a_forecast_follows_the_career_curve_of_counts():
+    random = np.random.default_rng(0)
+    papers = worlds.careers(random, 300, n_papers=20, mean_q=1.0)
+    lengths = random.integers(2, 36, 300)
+    times = random.integers(0, lengths[papers["researcher"]]) * papers["researcher"].duplicated()
+    counts = papers[["researcher"]].assign(
+        year=2011 - lengths[papers["researcher"]] + times,
+        citations=random.poisson(np.exp(papers["impact"] + 0.1 * times - 0.003 * times**2)),
+    )
+    forecast = qsem.fit(counts, career_curve=True).forecast()
+    ahead = lengths + 2
+    truth = papers.groupby("researcher")["true_q"].first() + 0.1 * ahead - 0.003 * ahead**2
+    assert forecast["q"].corr(truth) > 0.8
+
+
+def test_columns_that_repeat_the_field_are_one_effect(young_and_old):
+    papers = without_truth(young_and_old)
+    repeated = papers.assign(domain=papers["field"], subfield=papers["field"])
+    np.testing.assert_allclose(
+        qsem.fit(repeated).rank()["q"], qsem.fit(papers).rank()["q"], atol=0.02
+    )
+
+
 def test_impact_that_has_no_floor_is_not_stretched():
     random = np.random.default_rng(0)
     papers = without_truth(worlds.in_fields(random, worlds.careers(random, 40), (-2.0, 0.0)))

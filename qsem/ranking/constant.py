@@ -22,9 +22,12 @@ _CONSTANT = Term(columns=(), effects=(Effect("1", "1"),))
 
 def with_years_not_centred(model: AnyModel) -> AnyModel:
     """Return the model without the centres of single years, which would count each one's papers."""
-    centres = centres_by_column(model.terms, model.grid.weights @ model.grid.coefficients)
-    # With more digits, a saved reference would give away the effect of a category that it hides.
-    model = replace(model, mean_effects={title: round(centres[title], 2) for title in centres})
+    means = centres_by_column(model.terms, model.grid.weights @ model.grid.coefficients)
+    for term in model.terms:
+        if term.is_pooled:  # further digits would tell of the categories that a saved file leaves out
+            means[term.title] = round(means[term.title], 2)
+    model = replace(model, mean_effects=means)
+
     terms = []
     for term in model.terms:
         effects = term.effects

@@ -85,7 +85,8 @@ def fit_companion(analysis: Analysis, names: Sequence[str], family: str) -> Comp
         adjustments = adjustments.without_years()
         fitted = fit(adjustments)
 
-    is_stretched = bool(names) and family == LOGNORMAL and has_a_floor(dataset)
+    has_typical_rate = family == LOGNORMAL and bool(fitted.mode.coefficients[0] > 0)
+    is_stretched = bool(names) and has_typical_rate and has_a_floor(dataset)
     correct: Callable[[Careers], Careers] = _as_they_are
     if is_stretched and len(adjustments.terms) > 1:
         # The corrections follow from the effects and bear on them in turn. One more fit settles that.

@@ -77,11 +77,12 @@ class RankingModel:
         if unseen.terms:
             grid = extended_grid(grid, self._doubted_summaries(unseen, careers), unseen)
         coefficients = grid.weights @ grid.coefficients
-        by_column = effects_by_column(self.terms + unseen.terms, coefficients, careers)
+        terms = self.terms + unseen.terms
+        by_column = effects_by_column(terms, coefficients, careers)
         effects = sum(by_column.values(), np.zeros(len(careers.papers)))
 
         if self.is_stretched:
-            corrections = corrections_of(self._centred(by_column), coefficients[0])
+            corrections = corrections_of(terms, self._centred(by_column), coefficients[0])
             effects += corrections
             summaries = self._doubted_summaries(unseen, less(corrections, careers))
             usual = coefficients[0] + _mean_by_researcher(effects, careers)
@@ -100,12 +101,7 @@ class RankingModel:
         """Return the effects around the fitted papers' means, of which the terms may lack a part."""
         centres = centres_by_column(self.terms, self.grid.weights @ self.grid.coefficients)
         lacking = {title: mean - centres[title] for title, mean in self.mean_effects.items()}
-        constant = {term.title for term in self.terms if not term.columns}
-        return {
-            title: effects - lacking.get(title, 0.0)
-            for title, effects in by_column.items()
-            if title not in constant
-        }
+        return {title: effects - lacking.get(title, 0.0) for title, effects in by_column.items()}
 
     def rank(self, careers: Careers, top: int | None, context: Context) -> Ranking:
         """Rank all of these researchers among themselves."""

@@ -14,6 +14,7 @@ import numpy as np
 from qsem.arrays import Floats
 from qsem.data.careers import Careers
 from qsem.model.design import effects_of, paper_covariates
+from qsem.model.encodings import Categories
 from qsem.model.terms import Term
 from qsem.ranking.baselines import BASELINE, offsets
 
@@ -46,19 +47,49 @@ def centres_by_column(terms: tuple[Term, ...], coefficients: Floats) -> dict[str
     return centres
 
 
-def corrections_of(effects: Mapping[str, Floats], typical: float) -> Floats | float:
-    """Return what to add to each paper's sum of effects, which must each have a mean of 0."""
+def corrections_of(
+    terms: tuple[Term, ...], effects: Mapping[str, Floats], typical: float
+) -> Floats | float:
+    """Return what to add to each paper's sum of effects, which go by title and have means of 0."""
+    by_source: dict[str, Floats] = {}
+    for title, source in _sources(terms).items():
+        by_source[source] = by_source.get(source, 0.0) + effects.get(title, np.zeros(1))
+
     typical_rate = np.expm1(max(typical, _LEAST_IMPACT))
     rates = typical_rate
-    for effect in effects.values():
+    for effect in by_source.values():
         rates = rates * np.expm1(np.maximum(typical + effect, _LEAST_IMPACT)) / typical_rate
-    return np.log1p(rates) - typical - sum(effects.values())
+    return np.log1p(rates) - typical - sum(by_source.values())
+
+
+def _sources(terms: tuple[Term, ...]) -> dict[str, str]:
+    """Return by title the multiple that a term is part of: of years, baselines, fields or the rest.
+
+    Terms may mean nothing apart, as a number and its square, or a field and its subfields.
+    """
+    in_products = {
+        column.name for term in terms if len(term.columns) > 1 for column in term.columns
+    }
+    sources = {}
+    for term in terms:
+        if not term.columns:  # the constant, which is no effect
+            continue
+        column = term.columns[0]
+        if column.name in in_products:
+            sources[term.title] = "the rest"
+        elif term.is_years or term.title == BASELINE:
+            sources[term.title] = term.title
+        elif isinstance(column, Categories) and column.fills_gaps:
+            sources[term.title] = "fields"
+        else:
+            sources[term.title] = "the rest"
+    return sources
 
 
 def corrected(terms: tuple[Term, ...], coefficients: Floats, careers: Careers) -> Careers:
     """Return the careers with the corrections of these centred terms taken off their impact."""
     effects = effects_by_column(terms, coefficients, careers)
-    return less(corrections_of(effects, coefficients[0]), careers)
+    return less(corrections_of(terms, effects, coefficients[0]), careers)
 
 
 def less(corrections: Floats | float, careers: Careers) -> Careers:
