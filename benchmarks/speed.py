@@ -18,6 +18,9 @@ from typing import NamedTuple
 
 HERE = Path(__file__).parent.resolve()
 FEW = 100  # researchers, on whom Python's call is first run, so that it has imported all it needs
+# A short call is run again, and its best time counts, since fresh memory can add a third to it.
+MOST_RUNS = 3
+ENOUGH_SECONDS = 1.5
 
 GROUP_BY = "papers.groupby(['researcher', 'year'])['citations'].agg(['size', 'sum'])"
 DRAW_AND_SORT = "np.sort(np.random.default_rng(0).standard_normal((2000, n)))"
@@ -170,8 +173,11 @@ def inputs(root, shape, n_researchers):
 def in_python(code, folders, before="pass"):
     names = list(map(str, folders))
     program = TIMED_CALL.format(here=str(HERE), folders=names, before=before, code=code)
-    text, _, memory = run(["-c", program], folders[0])
-    return float(text.split()[-1]), memory
+    times = []
+    while len(times) < MOST_RUNS and sum(times) < ENOUGH_SECONDS:
+        text, _, memory = run(["-c", program], folders[0])
+        times.append(float(text.split()[-1]))
+    return min(times), memory
 
 
 def row_of(feature, root, n_researchers, floors):

@@ -297,3 +297,10 @@ def test_later_edits_of_the_frame_leave_the_careers_alone(papers):
     before = careers.papers.copy()
     papers.loc[0, ["citations", "x", "paper"]] = 99.0
     pd.testing.assert_frame_equal(careers.papers, before)
+
+
+def test_categories_that_are_edited_between_two_fits_are_read_anew(papers):
+    before = qsem.fit(papers, paper_covariates="field")
+    papers.loc[papers["field"] == "chem", "field"] = "bio"
+    after = qsem.fit(papers, paper_covariates="field")
+    assert after.n_parameters == before.n_parameters - 1

@@ -8,6 +8,7 @@ import pandas as pd
 from qsem.arrays import Ints
 from qsem.data import columns
 from qsem.data.columns import PERSON_NAME, RESEARCHER
+from qsem.data.distinct import factorize
 from qsem.data.labels import identify, tidy_text
 from qsem.data.names import name_key
 from qsem.data.numbers import BadValueError
@@ -45,7 +46,7 @@ def _example_rows(column: pd.Series, owners: Ints, n_researchers: int) -> Ints |
         is_filled = values == values  # NaN alone differs from itself
     else:
         try:
-            values, _ = pd.factorize(column)
+            values, _ = factorize(column)
         except TypeError:  # the cells hold lists or other values that cannot be hashed
             return None
         is_filled = values >= 0

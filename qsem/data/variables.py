@@ -7,6 +7,7 @@ import pandas as pd
 from pandas.api import types
 
 from qsem.arrays import Floats, Ints
+from qsem.data.distinct import factorize
 from qsem.data.labels import merge_spellings, tidy_text
 from qsem.data.numbers import GAP_MARKS, BadValueError, parse_numbers
 from qsem.data.table import Table
@@ -101,7 +102,7 @@ def _factorized_text(column: pd.Series) -> tuple[Ints, pd.Series] | None:
     if not is_text and column.dtype != object:
         return None
     try:
-        codes, distinct = pd.factorize(column)
+        codes, distinct = factorize(column)
     except TypeError:  # lists and the like, which can only be carried along
         return None
     return codes, pd.Series(distinct)

@@ -15,6 +15,7 @@ So C = M V M', where only the mixing matrix M belongs to the pattern.
 
 from collections import defaultdict
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -177,16 +178,23 @@ def _coefficient_information(
 ) -> Floats:
     """Return the information of these entries of B, (entries, entries).
 
-    For the entries B[a, i] and B[b, j], it is the sum over rows of P[a, b] x[i] x[j].
+    For the entries B[a, i] and B[b, j], it is the sum over rows of P[a, b] x[i] x[j]. The slots of
+    the entries must be in rising order.
     """
     slots, regressors = entries
     design = blocks.regressors.take(regressors, axis=1)  # (rows, entries)
     if len(precision) == 1:
         return precision[0][np.ix_(slots, slots)] * (design.T @ design)
+    # The entries go by their slot, so that each slot's are a slice. Symmetry gives the lower half.
     information = np.zeros((len(slots), len(slots)))
-    for slot in np.unique(slots):
-        in_slot = slots == slot
-        weighted = precision[:, slot].take(slots, axis=1).take(blocks.pattern, axis=0)
-        weighted *= design  # (rows, entries)
-        information[in_slot] = design.compress(in_slot, axis=1).T @ weighted
-    return information
+    starts = np.flatnonzero(np.diff(slots, prepend=-1))
+    for start, end in pairwise([*starts, len(slots)]):
+        weights = precision[:, slots[start]]  # (patterns, slots)
+        # A product of a matrix with itself takes half the time.
+        rooted = design[:, start:end] * np.sqrt(weights[:, slots[start], None]).take(
+            blocks.pattern, axis=0
+        )
+        information[start:end, start:end] = rooted.T @ rooted
+        later = design[:, end:] * weights.take(slots[end:], axis=1).take(blocks.pattern, axis=0)
+        information[start:end, end:] = design[:, start:end].T @ later
+    return np.triu(information) + np.triu(information, 1).T

@@ -131,7 +131,8 @@ def work_set(
     means = papers.outcome_means
     if covariates is not None:
         places = covariates.covariates
-        means = np.hstack([means, papers.covariate_means - covariates.centres])
+        means = np.hstack([means, papers.covariate_means])
+        means[:, len(outcomes) :] -= covariates.centres
     return WorkSet(outcomes, places, papers.counts, means, papers.scatter(), papers)
 
 

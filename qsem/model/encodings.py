@@ -8,6 +8,7 @@ import pandas as pd
 from pandas.api import types
 
 from qsem.arrays import Flags, Floats, Ints
+from qsem.data.distinct import factorize
 from qsem.data.labels import spelling_key, tidy_text
 from qsem.data.numbers import BadValueError, parse_numbers
 from qsem.data.years import LAST_YEAR
@@ -60,7 +61,7 @@ class Categories:
             if self.is_pooled:
                 codes, distinct = factorize_lists(values, self.fills_gaps)
             else:
-                codes, distinct = pd.factorize(values)
+                codes, distinct = factorize(values)
         except TypeError:
             raise lists_error(self.name) from None
         texts = [*tidy_text(pd.Series(distinct)), self._level_of_gaps(values)]
@@ -68,14 +69,12 @@ class Categories:
         exact = {level: place for place, level in enumerate(self.levels)}
         alike = {spelling_key(level): place for level, place in exact.items()}
         places = [exact.get(text, alike.get(spelling_key(text), _UNSEEN)) for text in texts]
-        level_codes = np.array(places).take(codes)
-
-        unseen = (level_codes == _UNSEEN) & needed
+        unseen = np.equal(places, _UNSEEN).take(codes) & needed
         if unseen.any() and not self.is_pooled:
             row = int(unseen.argmax())
             advice = f"It has {listing(sorted(self.levels), 8)}. Recode it"
             raise unseen_error(values.index[row], f"{self.name} {quote(texts[codes[row]])}", advice)
-        return np.maximum(level_codes, 0, out=level_codes)
+        return np.maximum(places, 0).take(codes)
 
     def _level_of_gaps(self, values: pd.Series) -> str:
         """Among true and false, NA is read as a gap. A saved reference may have it as a level."""
@@ -131,7 +130,7 @@ def factorize_lists(values: pd.Series, fills_gaps: bool) -> tuple[Ints, pd.Index
     The values are indexed by researcher. With `fills_gaps`, a gap gets the commonest value of theirs.
     """
     try:
-        codes, distinct = pd.factorize(values)
+        codes, distinct = factorize(values)
     except TypeError:
         codes, distinct = pd.factorize(values.map(_joined))
     if fills_gaps and codes.min(initial=0) < 0 < len(distinct):

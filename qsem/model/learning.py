@@ -15,6 +15,7 @@ import pandas as pd
 from qsem.arrays import Flags, Floats, Ints
 from qsem.data.careers import Careers
 from qsem.data.dataset import Dataset
+from qsem.data.distinct import factorize
 from qsem.data.labels import tidy_text
 from qsem.data.numbers import GAP_MARKS, MOSTLY_NUMBERS, is_number_column, looks_numeric
 from qsem.errors import ModelError, listing, quote
@@ -154,11 +155,12 @@ def tally_of(values: pd.Series) -> Tally:
     """Count a chunk's values of a column."""
     order = list(values.cat.categories) if values.dtype == "category" else []
     try:
-        counts = values.value_counts()
-        commonest = counts[counts > 0].head(_MOST_VALUES_TALLIED + 1).to_dict()
+        codes, distinct = factorize(values)
     except TypeError:
         raise lists_error(values.name) from None
-    return Tally(commonest, int(values.isna().sum()), 0, order)
+    n_gaps, counts = np.split(np.bincount(codes + 1, minlength=1), [1])
+    commonest = pd.Series(counts, distinct).nlargest(_MOST_VALUES_TALLIED + 1)
+    return Tally(commonest.to_dict(), int(n_gaps[0]), 0, order)
 
 
 def _effects_of(column: Encoding) -> list[Effect]:
@@ -182,7 +184,9 @@ def _tally_columns(
     tallies = {}
     for subject, name in wanted:
         values_of, fitted = _rows_of(careers, subject, outcomes)
-        values = values_of(name).reset_index(drop=True)[fitted]
+        values = values_of(name).reset_index(drop=True)
+        if not fitted.all():
+            values = values[fitted]
         check_plain(values)
         if is_number_column(values) and values.notna().any():
             extremes = dict.fromkeys([values.min(), values.max()], 1)
@@ -202,9 +206,9 @@ def _tally_terms(
         bins = rows.codes + 1  # the first is for the rows without an effect
         gaps = np.isnan(rows.values)
         n_bins = len(term.effects) + 1
-        rows.values[gaps | ~fitted] = 0.0
-        sums = np.bincount(bins, rows.values, n_bins)
         n_gaps = np.bincount(bins[fitted & gaps], minlength=n_bins)
+        bins[gaps | ~fitted] = 0
+        sums = np.bincount(bins, None if term.is_dummies else rows.values, n_bins)
         tallies[key] = TermTally(int(fitted.sum()), sums[1:].astype(float), n_gaps[1:])
     return tallies
 

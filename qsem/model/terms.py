@@ -88,17 +88,18 @@ class Term:
 
     def encode(self, values_of: ValuesOf, needed: Flags) -> EncodedRows:
         """Return the columns of the effects, with NaN for gaps. Only `needed` rows must be known."""
-        values: Floats = np.ones(len(needed))
-        for column in self.columns:
-            if isinstance(column, Numbers):
-                values *= column.numbers(values_of(column.name))
-
         places = {effect.levels: place for place, effect in enumerate(self.effects)}
         all_cells = product(*(column.levels for column in self.categorical_columns))
         codes = np.array([places.get(levels, NO_EFFECT) for levels in all_cells])
         codes = codes.take(self._cells(values_of, needed))
         if self.is_dummies:
-            return EncodedRows(self.effects, codes, values, f"{self.title}[{self.reference}]")
+            ones = np.broadcast_to(1.0, len(needed))  # which takes no memory
+            return EncodedRows(self.effects, codes, ones, f"{self.title}[{self.reference}]")
+
+        values: Floats = np.ones(len(needed))
+        for column in self.columns:
+            if isinstance(column, Numbers):
+                values *= column.numbers(values_of(column.name))
         if self.categorical_columns:
             values[codes == NO_EFFECT] = 1.0  # a gap matters only where it has an effect
         return EncodedRows(self.effects, codes, values)
@@ -155,7 +156,8 @@ def covariate_matrix(
         )
         codes = part.codes[rows]
         np.maximum(columns, 0).take(codes, mode="wrap", out=entry_columns[place])
-        np.multiply(part.values[rows], (columns != NO_EFFECT).take(codes), out=entries[place])
+        (columns != NO_EFFECT).astype(float).take(codes, mode="wrap", out=entries[place])
+        entries[place] *= part.values[rows]
         if part.baseline is None and not part.effects[0].levels:
             # A plain number fills its column anyway, and loses no digits if it is centred now.
             entries[place] -= centres[columns[0]]

@@ -87,7 +87,8 @@ def are_recent_papers_behind(dataset: Dataset) -> bool:
 
 def recency(years: Floats, latest: float) -> Floats:
     """Return 0 for a paper that has had ten years to be cited, rising to 1 for the latest."""
-    return np.clip(1 - (latest - years) / RAMP_YEARS, 0, 1)
+    shares = (years - (latest - RAMP_YEARS)) / RAMP_YEARS
+    return np.clip(shares, 0, 1, out=shares)
 
 
 def pool_years(n_papers: Ints, n_needed: Ints) -> YearPools:
@@ -230,7 +231,7 @@ def _recency_scatter(works: str, latest: float, careers: Careers) -> tuple[Float
     years = table.papers["year"].to_numpy(dtype=float)
     impact = table.papers["impact"].to_numpy()
     owners = table.owners
-    known = ~np.isnan(years + impact)
+    known = ~(np.isnan(years) | np.isnan(impact))
     if not known.all():
         years = years[known]
         impact = impact[known]

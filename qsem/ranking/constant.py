@@ -24,7 +24,9 @@ def with_years_not_centred(model: AnyModel) -> AnyModel:
     """Return the model without the centres of single years, which would count each one's papers."""
     means = centres_by_column(model.terms, model.grid.weights @ model.grid.coefficients)
     for term in model.terms:
-        if term.is_pooled:  # further digits would tell of the categories that a saved file leaves out
+        if (
+            term.is_pooled
+        ):  # further digits would tell of the categories that a saved file leaves out
             means[term.title] = round(means[term.title], 2)
     model = replace(model, mean_effects=means)
 

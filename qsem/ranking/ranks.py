@@ -13,6 +13,7 @@ _DRAWN_VALUES = 4_000_000  # draws times people
 # The errors that co-authors share are drawn freely, and not evenly, so they need more draws.
 _TIMES_WITH_SHARING = 4
 _N_ORDERS = 16
+_LEAST_RANGE = 1e-100
 _NO_CHANCE = -5.0  # in standard deviations below the top
 
 
@@ -46,11 +47,28 @@ def drawn_ranks(
         rows = slice(start, start + len(block.means))
         start = rows.stop
         q = block.means + block.deviations * all_noise[:, rows].T
-        order = np.argsort(q, axis=1)
+        order = _order_of(q)
         row_starts = n_people * np.arange(rows.start, rows.stop)[:, None]
         ranks.ravel()[row_starts + order] = places  # one index is much quicker than two
         top_counts += _expected_top_counts(q, order, ranks[rows], top, block)
     return ranks.T, top_counts
+
+
+def _order_of(q: Floats) -> Ints:
+    """Return the order of each row, as `np.argsort` would, to 13 digits of the values' range.
+
+    Sorting whole numbers that end in each one's position takes half the time.
+    """
+    n_people = q.shape[1]
+    n_bits = n_people.bit_length()
+    scaled = q - q.min()
+    scaled *= 2.0 ** (62 - n_bits) / max(scaled.max(), _LEAST_RANGE)
+    keys = scaled.astype(np.int64)
+    keys <<= n_bits
+    keys |= np.arange(n_people)
+    keys.sort(axis=1)
+    keys &= 2**n_bits - 1
+    return keys
 
 
 def _even_normals(n_draws: int, n_people: int, random: np.random.Generator) -> Floats:
