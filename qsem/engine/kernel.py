@@ -118,7 +118,7 @@ def differentiate(
 
     def traces(matrices: Floats) -> Floats:
         """Return the sum over patterns of tr(R D_k matrices D_l), (directions, directions)."""
-        sums = sandwiches(relative, directions, matrices)
+        sums = sandwiches(relative, directions, matrices, are_symmetric=True)
         return sums.reshape(flat_shape) @ directions.reshape(flat_shape).T
 
     expected = 0.5 * traces(counted)

@@ -12,17 +12,22 @@ from qsem.arrays import Floats
 _MOST_PRODUCTS = 20_000_000  # that are held in memory at once
 
 
-def sandwiches(left: Floats, directions: Floats, right: Floats) -> Floats:
+def sandwiches(
+    left: Floats, directions: Floats, right: Floats, are_symmetric: bool = False
+) -> Floats:
     """Return the sum over patterns of left @ direction @ right, as (directions, rows, columns).
 
     `left` is (patterns, rows, size), `directions` is (directions, size, size), and `right` is
-    (patterns, size, columns).
+    (patterns, size, columns). It is quicker if both of these `are_symmetric`.
     """
     n_patterns, n_rows, size = left.shape
     n_columns = right.shape[2]
     patterns_first, directions_first = costs(n_patterns, len(directions), n_rows, size, n_columns)
     if patterns_first < directions_first:
-        products = left.reshape(n_patterns, -1).T @ right.reshape(n_patterns, -1)
+        if are_symmetric:
+            products = _products_of_triangles(left, right)
+        else:
+            products = left.reshape(n_patterns, -1).T @ right.reshape(n_patterns, -1)
         by_row = products.reshape(n_rows, size * size, n_columns)
         return (directions.reshape(-1, size * size) @ by_row).transpose(1, 0, 2)
 
@@ -33,6 +38,21 @@ def sandwiches(left: Floats, directions: Floats, right: Floats) -> Floats:
     for place, direction in enumerate(directions):
         sums[place] = (left_rows @ direction).reshape(n_rows, -1) @ right_rows
     return sums
+
+
+def _products_of_triangles(left: Floats, right: Floats) -> Floats:
+    """Return the sums over patterns of each entry of one symmetric matrix times each of the other."""
+    n_patterns, size, _ = left.shape
+    rows, columns = np.triu_indices(size)
+    triangle = rows * size + columns
+    left_entries = left.reshape(n_patterns, -1).take(triangle, axis=1)
+    right_entries = right.reshape(n_patterns, -1).take(triangle, axis=1)
+
+    places = np.empty((size, size), dtype=np.intp)  # of each entry in the triangle
+    places[rows, columns] = places[columns, rows] = np.arange(len(triangle))
+    return (
+        (left_entries.T @ right_entries).take(places.ravel(), axis=0).take(places.ravel(), axis=1)
+    )
 
 
 def costs(

@@ -209,7 +209,9 @@ class JointPosterior:
         ranks, top_counts = drawn_ranks(blocks, n_draws, len(people), top, random)
         first_of_record = np.cumsum(n_tied) - n_tied
         ends = np.ceil(np.array([LOWER, UPPER]) * n_draws).astype(int) - 1
-        lower, upper = np.sort(np.ascontiguousarray(ranks[first_of_record]))[:, ends].T
+        of_records = np.ascontiguousarray(ranks[first_of_record])
+        of_records.sort()
+        lower, upper = of_records[:, ends].T
         mean_top_counts = np.add.reduceat(top_counts, first_of_record) / n_tied
         # The chances of all people must sum to the number of places in the top.
         chances = np.minimum(mean_top_counts * top / (mean_top_counts @ n_tied), 1)

@@ -1,6 +1,6 @@
 """Rank intervals and chances of the top, from seeded joint draws of everyone's Q."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ _FEWEST_DRAWS = 400
 _DRAWN_VALUES = 4_000_000  # draws times people
 # The errors that co-authors share are drawn freely, and not evenly, so they need more draws.
 _TIMES_WITH_SHARING = 4
+_VALUES_AT_ONCE = 50_000
 _N_ORDERS = 16
 _LEAST_RANGE = 1e-100
 _NO_CHANCE = -5.0  # in standard deviations below the top
@@ -38,20 +39,28 @@ def drawn_ranks(
     random: np.random.Generator,
 ) -> tuple[Ints, Floats]:
     """Return the ranks (people, draws), and how often each is expected in the top (people,)."""
-    all_noise = _even_normals(n_draws, n_people, random)
+    normals, first_normals = _even_normals(n_draws, n_people, random)
     ranks = np.empty((n_draws, n_people), dtype=np.int32)
     places = np.arange(n_people, 0, -1, dtype=np.int32)
     top_counts = np.zeros(n_people)
     start = 0
-    for block in blocks:
-        rows = slice(start, start + len(block.means))
+    for block in _in_small_parts(blocks):
+        draws = np.arange(start, start + len(block.means))[:, None]
+        rows = slice(start, start + len(draws))
         start = rows.stop
-        q = block.means + block.deviations * all_noise[:, rows].T
+        q = block.means + block.deviations * normals.take(first_normals + draws)
         order = _order_of(q)
-        row_starts = n_people * np.arange(rows.start, rows.stop)[:, None]
-        ranks.ravel()[row_starts + order] = places  # one index is much quicker than two
+        ranks.ravel()[n_people * draws + order] = places  # one index is much quicker than two
         top_counts += _expected_top_counts(q, order, ranks[rows], top, block)
     return ranks.T, top_counts
+
+
+def _in_small_parts(blocks: Iterable[Conditionals]) -> Iterator[Conditionals]:
+    """Yield the same draws in parts that stay in the processor's cache."""
+    for means, deviations in blocks:
+        step = max(_VALUES_AT_ONCE // means.shape[1], 1)
+        for start in range(0, len(means), step):
+            yield Conditionals(means[start : start + step], deviations[start : start + step])
 
 
 def _order_of(q: Floats) -> Ints:
@@ -71,19 +80,20 @@ def _order_of(q: Floats) -> Ints:
     return keys
 
 
-def _even_normals(n_draws: int, n_people: int, random: np.random.Generator) -> Floats:
-    """Return (people, draws), in which each person has each quantile once (a Latin hypercube).
+def _even_normals(n_draws: int, n_people: int, random: np.random.Generator) -> tuple[Floats, Ints]:
+    """Return normal numbers, and where each person's run of them starts, (people,).
 
-    The ends of a rank's interval then carry hardly any noise from the person's own draws.
+    A run has each quantile once (a Latin hypercube). The ends of a rank's interval then carry hardly
+    any noise from the person's own draws.
     """
     from scipy.special import ndtri
 
     quantiles = ndtri((np.arange(n_draws) + 0.5) / n_draws)
     orders = random.permuted(np.tile(quantiles, (_N_ORDERS, 1)), axis=1)
     # Each person takes one of a few orders from a random place on, which is quicker than a shuffle.
-    rotations = np.lib.stride_tricks.sliding_window_view(np.tile(orders, 2), n_draws, axis=1)
     choices = random.choice(_N_ORDERS * n_draws, n_people, replace=n_people > n_draws)
-    return rotations[np.divmod(choices, n_draws)]
+    order, place = np.divmod(choices, n_draws)
+    return np.tile(orders, 2).ravel(), order * 2 * n_draws + place
 
 
 def _expected_top_counts(
