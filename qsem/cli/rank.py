@@ -185,9 +185,8 @@ def _check_fit_bears_on_ranking(given: Given, method: str, fit: "Fit") -> None:
     if given["report"] or given["save"]:
         return
     terms = fit._analysis.model.design.papers.terms
-    n_from_syntax = sum(
-        not term.is_years and term.title not in CURVE_COLUMNS for term in terms
-    ) - len(given["paper_covariates"])
+    covariates = [term for term in terms if not term.is_years and term.title not in CURVE_COLUMNS]
+    n_from_syntax = len(covariates) - len(given["paper_covariates"])
     is_idle = {
         "--works": bool(given["works"]),
         "--model": bool(given["model"]) and n_from_syntax <= 0,

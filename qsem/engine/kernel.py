@@ -190,10 +190,9 @@ def _coefficient_information(
     starts = np.flatnonzero(np.diff(slots, prepend=-1))
     for start, end in pairwise([*starts, len(slots)]):
         weights = precision[:, slots[start]]  # (patterns, slots)
+        roots = np.sqrt(weights[:, slots[start]]).take(blocks.pattern)
         # A product of a matrix with itself takes half the time.
-        rooted = design[:, start:end] * np.sqrt(weights[:, slots[start], None]).take(
-            blocks.pattern, axis=0
-        )
+        rooted = design[:, start:end] * roots[:, None]
         information[start:end, start:end] = rooted.T @ rooted
         later = design[:, end:] * weights.take(slots[end:], axis=1).take(blocks.pattern, axis=0)
         information[start:end, end:] = design[:, start:end].T @ later

@@ -34,9 +34,7 @@ _STEP_LENGTHS = 0.5 ** np.arange(50)
 
 # These four are decrements.
 _CONVERGED = 1e-14
-WITHIN_NOISE = (
-    1e-8  # a ten-thousandth of a standard error, less than quadrature or resampling resolve
-)
+WITHIN_NOISE = 1e-8  # finer than quadrature or resampling can resolve
 _NEWTON_FROM = 1.0
 _TOO_SMALL_TO_VERIFY = 1e-5  # rounding in the log-likelihood can hide a gain of this size
 _NOISE_OF_A_SUM = 1e-10  # as a share of the log-likelihood, which for counts is found by quadrature

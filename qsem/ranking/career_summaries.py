@@ -14,6 +14,7 @@ from qsem.engine.counts.integrals import CountCareers
 from qsem.engine.drift.prediction import PredictedDrift
 from qsem.engine.summaries import Summaries, work_set
 from qsem.errors import DataError
+from qsem.grouping import Owners
 from qsem.model.design import paper_covariates
 from qsem.model.families import check_counts
 from qsem.model.terms import Term
@@ -57,6 +58,13 @@ def at_each_node(
 ) -> list[CareerSummaries]:
     """Return the changed summaries. Nodes that share their summaries still do so afterwards."""
     return list(map(cache(change), by_node))
+
+
+def mean_by_researcher(values: Floats, careers: Careers) -> Floats:
+    """Return each one's mean of these values (papers,) over their papers with a count, or else 0."""
+    has_count = careers.papers["impact"].notna().to_numpy()
+    by_researcher = Owners(careers.owners[has_count], len(careers.researchers))
+    return by_researcher.sums(values[has_count]) / np.maximum(by_researcher.counts(), 1)
 
 
 def summarise_careers(

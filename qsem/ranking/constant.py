@@ -22,14 +22,7 @@ _CONSTANT = Term(columns=(), effects=(Effect("1", "1"),))
 
 def with_years_not_centred(model: AnyModel) -> AnyModel:
     """Return the model without the centres of single years, which would count each one's papers."""
-    means = centres_by_column(model.terms, model.grid.weights @ model.grid.coefficients)
-    for term in model.terms:
-        if (
-            term.is_pooled
-        ):  # further digits would tell of the categories that a saved file leaves out
-            means[term.title] = round(means[term.title], 2)
-    model = replace(model, mean_effects=means)
-
+    model = replace(model, mean_effects=_mean_effects(model))
     terms = []
     for term in model.terms:
         effects = term.effects
@@ -37,6 +30,16 @@ def with_years_not_centred(model: AnyModel) -> AnyModel:
             effects = tuple(replace(effect, centre=0.0) for effect in effects)
         terms.append(replace(term, effects=effects))
     return with_terms(model, tuple(terms))
+
+
+def _mean_effects(model: RankingModel) -> dict[str, float]:
+    """Return each term's mean effect on the fitted papers, while the terms still have their centres."""
+    means = centres_by_column(model.terms, model.grid.mean_coefficients)
+    for term in model.terms:
+        # Further digits would tell of the categories that a saved file leaves out.
+        if term.is_pooled:
+            means[term.title] = round(means[term.title], 2)
+    return means
 
 
 def with_terms(model: AnyModel, terms: tuple[Term, ...]) -> AnyModel:

@@ -41,6 +41,11 @@ class Grid:
     roots: Floats  # (nodes, rows, p) their covariance is luck * root.T @ root
     freedom: float
 
+    @property
+    def mean_coefficients(self) -> Floats:
+        """The posterior mean of the coefficients, (p,)."""
+        return self.weights @ self.coefficients
+
 
 class RegressionData(NamedTuple):
     """The papers as a regression. A row is a researcher, or a row of a pattern."""

@@ -11,7 +11,6 @@ from qsem.data import columns
 from qsem.data.careers import Careers, years_of
 from qsem.data.numbers import is_number_column
 from qsem.errors import DataError, listing, quote
-from qsem.grouping import Owners
 from qsem.model.career_time import CURVE_COLUMNS, check_has_years
 from qsem.model.encodings import Categories, YearPools
 from qsem.model.terms import Term
@@ -21,6 +20,7 @@ from qsem.ranking.career_summaries import (
     CountEstimates,
     at_each_node,
     career_summaries,
+    mean_by_researcher,
 )
 from qsem.ranking.grid import Grid
 from qsem.ranking.new_columns import new_terms, with_columns_renamed
@@ -48,9 +48,7 @@ class RankingModel:
     database: str | None
     var_log_n: float = 0.0
     pooled_ratios: dict[str, float] = field(default_factory=dict)  # by term: Var(effects) / luck
-    left_out: tuple[
-        str, ...
-    ] = ()  # what could not be adjusted for, each with a comma and the reason
+    left_out: tuple[str, ...] = ()  # as in `Adjustments`
     is_stretched: bool = False  # see `qsem.ranking.usual` and `qsem.ranking.stretching`
     mean_effects: dict[str, float] = field(default_factory=dict)  # by term, without its centres
     # These two say what newcomers may need terms of their own for. See `qsem.ranking.new_columns`.
@@ -76,7 +74,7 @@ class RankingModel:
         grid = self.grid
         if unseen.terms:
             grid = extended_grid(grid, self._doubted_summaries(unseen, careers), unseen)
-        coefficients = grid.weights @ grid.coefficients
+        coefficients = grid.mean_coefficients
         terms = self.terms + unseen.terms
         by_column = effects_by_column(terms, coefficients, careers)
         effects = sum(by_column.values(), np.zeros(len(careers.papers)))
@@ -85,7 +83,7 @@ class RankingModel:
             corrections = corrections_of(terms, self._centred(by_column), coefficients[0])
             effects += corrections
             summaries = self._doubted_summaries(unseen, less(corrections, careers))
-            usual = coefficients[0] + _mean_by_researcher(effects, careers)
+            usual = coefficients[0] + mean_by_researcher(effects, careers)
             stretch = stretch_of(summaries[grid.weights.argmax()], coefficients, usual)
             summaries = at_each_node(stretch.applied, summaries)
         else:
@@ -99,7 +97,7 @@ class RankingModel:
 
     def _centred(self, by_column: dict[str, Floats]) -> dict[str, Floats]:
         """Return the effects around the fitted papers' means, of which the terms may lack a part."""
-        centres = centres_by_column(self.terms, self.grid.weights @ self.grid.coefficients)
+        centres = centres_by_column(self.terms, self.grid.mean_coefficients)
         lacking = {title: mean - centres[title] for title, mean in self.mean_effects.items()}
         return {title: effects - lacking.get(title, 0.0) for title, effects in by_column.items()}
 
@@ -246,18 +244,10 @@ class ModelBasis(Basis):
     """What a ranking of people was computed from."""
 
     model: RankingModel
-    paper_effects: (
-        Floats  # (papers,) what its year, type, field and the like add, or NaN without a count
-    )
+    # What its year, type, field and the like add to each paper, or NaN if it has no count.
+    paper_effects: Floats
     # A saved reference gives its ranking the forecast's model, and its forecast the ranking's.
     other_model: RankingModel | None = None
-
-
-def _mean_by_researcher(values: Floats, careers: Careers) -> Floats:
-    """Return each one's mean over their papers with a count, and 0 without any."""
-    has_count = careers.papers["impact"].notna().to_numpy()
-    by_researcher = Owners(careers.owners[has_count], len(careers.researchers))
-    return by_researcher.sums(values[has_count]) / np.maximum(by_researcher.counts(), 1)
 
 
 def _remarks_on(unseen: Unseen) -> list[str]:

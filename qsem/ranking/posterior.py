@@ -93,7 +93,7 @@ class JointPosterior:
     @property
     def coefficients(self) -> Floats:
         """The posterior mean of the coefficients, of the predictors and then of the covariates."""
-        return self.grid.weights @ self.grid.coefficients
+        return self.grid.mean_coefficients
 
     @property
     def prior_means(self) -> Floats:

@@ -19,7 +19,7 @@ from qsem.model.learning import MOST_EFFECTS
 from qsem.model.terms import Term
 from qsem.model.variables import paper_values
 from qsem.ranking.adjustments import commonest_first, researchers_by_level_in, term_of
-from qsem.ranking.career_summaries import CareerSummaries, at_each_node
+from qsem.ranking.career_summaries import CareerSummaries, at_each_node, mean_by_researcher
 from qsem.ranking.grid import Grid
 from qsem.ranking.pooling import pooling_of
 
@@ -131,15 +131,11 @@ def with_doubt_about_gaps(
     error, with the variance that the column's effects have among the fitted papers.
     """
     has_count = careers.papers["impact"].notna().to_numpy()
-    owners = careers.owners[has_count]
-    n_researchers = len(careers.researchers)
-    n_papers = np.maximum(np.bincount(owners, minlength=n_researchers), 1)
-
-    variances = np.zeros(n_researchers)
+    variances = np.zeros(len(careers.researchers))
     for term, column, places in _pooled_categories(terms, grid.coefficients.shape[1]):
         gaps = replace(column, levels=(OTHER, MISSING))
-        is_gap = gaps.codes(paper_values(careers, PAPERS, column.name), has_count)[has_count]
-        share_unknown = np.bincount(owners, is_gap, n_researchers) / n_papers
+        is_gap = gaps.codes(paper_values(careers, PAPERS, column.name), has_count)
+        share_unknown = mean_by_researcher(is_gap.astype(float), careers)
         variances += share_unknown**2 * _variance_of_effects(grid, places, _shares(term))
 
     def with_doubt(summaries: CareerSummaries) -> CareerSummaries:

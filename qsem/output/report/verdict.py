@@ -45,11 +45,10 @@ def verdict_of(checks: Checks, ranking: Ranking, model: Model) -> Verdict:
         _on_best_papers(findings["without_best"]),
         None if model.for_counts else _on_uncited(findings["zeros"]),
     ]
-    further = set(further_adjustments(ranking, model))
-    if further <= {
-        YEAR,
-        *columns.all_matching(TYPE, list(further)),
-    }:  # or a field may be what stands out
+    # If the checks are not adjusted for field, it may be a field that stands far out.
+    further = further_adjustments(ranking, model)
+    harmless = {YEAR, *columns.all_matching(TYPE, further)}
+    if harmless.issuperset(further):
         points.append(_on_extremes(findings["q_skewness"], findings["q_kurtosis"]))
     made = [point for point in points if point is not None]
     n_concerns = sum(point.is_concern for point in made)

@@ -38,7 +38,7 @@ def forecast_model_of(analysis: Analysis, names: Sequence[str]) -> tuple[Forecas
     grid = drift_grid_of(careers, companion.marginal.pooling, companion.mode, companion.discounts)
 
     # The threshold is that of a normal distribution, as the chances are, so that they average 10%.
-    slopes = (grid.weights @ grid.coefficients)[careers.predictors.shape[1] :]
+    slopes = grid.mean_coefficients[careers.predictors.shape[1] :]
     if analysis.model.specification.career_curve:  # the curve is a part of Q, not an adjustment
         slopes[curve_places(companion.parts["terms"])] = 0.0
     impact = careers.adjusted_impact(slopes)
