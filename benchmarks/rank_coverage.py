@@ -8,13 +8,23 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from worlds import careers, in_labs, in_rare_fields
+from worlds import careers, counted, in_labs, in_rare_fields, unequally_cited
 
 import qsem
 
 
+def counts(random, n_researchers, **options):
+    return counted(careers(random, n_researchers, **options))
+
+
 def rare_fields(random, n_researchers):
-    return in_rare_fields(random, careers(random, n_researchers))
+    return counted(in_rare_fields(random, careers(random, n_researchers)))
+
+
+def disadvantaged(random, n_researchers, by):
+    """Return a world in which only those who can expect few citations are judged."""
+    papers = unequally_cited(random, n_researchers, by, is_poisson=False)
+    return papers.assign(is_judged=papers["researcher"] % 2 == 0)
 
 
 def rare_citations(random, n_researchers, family):
@@ -27,11 +37,17 @@ def rare_citations(random, n_researchers, family):
 
 # Each world has a function that makes its papers, and the family that they are fitted with.
 WORLDS = {
-    "15 papers each": (careers, "lognormal"),
-    "5 papers each": (partial(careers, n_papers=5), "lognormal"),
-    "small differences, Var(Q) 0.05": (partial(careers, var_q=0.05), "lognormal"),
-    "no differences": (partial(careers, var_q=0), "lognormal"),
+    "15 papers each": (counts, "lognormal"),
+    "5 papers each": (partial(counts, n_papers=5), "lognormal"),
+    "small differences, Var(Q) 0.05": (partial(counts, var_q=0.05), "lognormal"),
+    "no differences": (partial(counts, var_q=0), "lognormal"),
     "rare fields": (rare_fields, "lognormal"),
+    "the young half": (partial(disadvantaged, by="youth"), "lognormal"),
+    "the little-cited half": (partial(disadvantaged, by="field"), "lognormal"),
+    "the little-cited half, of whom some are young": (
+        partial(disadvantaged, by="both"),
+        "lognormal",
+    ),
     "shared papers, chance 0.2": (partial(in_labs, chance=0.2), "lognormal"),
     "shared papers, chance 0.6": (partial(in_labs, chance=0.6), "lognormal"),
     "shared papers, no differences": (partial(in_labs, chance=0.6, var_q=0), "lognormal"),
@@ -48,9 +64,14 @@ def results_of_sample(papers, family):
     true_q = papers.groupby("researcher")["true_q"].first()
     ranking = qsem.fit(papers.drop(columns="true_q"), family=family).rank()
     true_rank = true_q.rank(ascending=False)
+    judged = (
+        papers["researcher"][papers["is_judged"]].unique()
+        if "is_judged" in papers
+        else true_q.index
+    )
     return {
-        "Q": true_q.between(ranking["ci_lower"], ranking["ci_upper"]).mean(),
-        "rank": true_rank.between(ranking["rank_lower"], ranking["rank_upper"]).mean(),
+        "Q": true_q.between(ranking["ci_lower"], ranking["ci_upper"])[judged].mean(),
+        "rank": true_rank.between(ranking["rank_lower"], ranking["rank_upper"])[judged].mean(),
         "someone apart": not ranking.caution,
     }
 

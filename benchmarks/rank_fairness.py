@@ -65,6 +65,16 @@ def coverage_of_ranks(random, adjust):
     return true_rank.between(ranking["rank_lower"], ranking["rank_upper"]).iloc[::2].mean()
 
 
+def lead_of_the_young(random, adjust):
+    """Return how far the young score above the old of equal Q, in the little-cited field."""
+    papers = unequally_cited(random, 200, "both")
+    q = rank(papers, adjust=adjust)["q"].iloc[::2]
+    true_q = papers.groupby("researcher")["true_q"].first().iloc[::2]
+    errors = q - np.polyval(np.polyfit(true_q, q, 1), true_q)
+    is_young = errors.index % 8 < 2
+    return errors[is_young].mean() - errors[~is_young].mean()
+
+
 def is_cautioned(random, adjust, team_size):
     """In teams, most people have one paper."""
     papers = careers(random, 30, var_q=0, n_papers=1.3 if team_size > 1 else 15)
@@ -81,6 +91,7 @@ CASES = {
     "careers of three years against 25: the same": (share_of_the_top, "youth"),
     "both at once: the little-cited field's share": (share_of_the_top, "both"),
     "both at once: coverage of its ranks": (coverage_of_ranks,),
+    "both at once: the lead of its young in Q": (lead_of_the_young,),
     "pure luck, teams of five: share with a caution": (is_cautioned, 5),
     "pure luck, no teams: share with a caution": (is_cautioned, 1),
 }

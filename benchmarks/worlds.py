@@ -21,15 +21,18 @@ def careers(random, n_researchers, var_q=0.45, n_papers=15, mean_q=MEAN_Q):
 
 
 def counted(papers):
-    """Return the papers with whole citations in place of impact."""
-    citations = np.rint(np.expm1(papers["impact"])).clip(0)
-    return papers.drop(columns="impact").assign(citations=citations)
+    """Return the papers with whole citations in place of impact. Any effects multiply them."""
+    effects = papers.get("effect", 0.0)
+    citations = np.rint(np.expm1(papers["impact"] - effects) * np.exp(effects)).clip(0)
+    return papers.drop(columns=["impact", "effect"], errors="ignore").assign(citations=citations)
 
 
 def with_effects(papers, effects):
     """Add an effect to each paper. Q is measured at the average paper, so the truth moves too."""
     return papers.assign(
-        impact=papers["impact"] + effects, true_q=papers["true_q"] + effects.mean()
+        impact=papers["impact"] + effects,
+        effect=effects - effects.mean(),
+        true_q=papers["true_q"] + effects.mean(),
     )
 
 
@@ -56,13 +59,14 @@ def short_careers(random, is_window):
     return with_effects(papers.assign(year=years), np.log(ages / 10))
 
 
-def unequally_cited(random, n_researchers, by):
-    """Return Poisson counts, of which the researchers with even numbers can expect few.
+def unequally_cited(random, n_researchers, by, is_poisson=True):
+    """Return counts, of which the researchers with even numbers can expect few.
 
     `by` is "field", "youth" or "both". Under "both", the even ones are in the little-cited field, and a
     quarter of each field is young. All have the same distribution of Q and of numbers of papers.
+    Poisson counts are not from the ranking's model, so only the order of their true Q can be compared.
     """
-    papers = careers(random, n_researchers, n_papers=20, mean_q=3.0)
+    papers = careers(random, n_researchers, n_papers=20, mean_q=3.0 if is_poisson else 3.5)
     is_even = papers["researcher"] % 2 == 0
     effects = 0.0
     if by != "youth":
@@ -73,6 +77,8 @@ def unequally_cited(random, n_researchers, by):
         ages = random.integers(0, np.where(is_young, 3, 25))
         papers["year"] = 2025 - ages
         effects += 1.3 * np.log(np.minimum(ages + 0.3, 10) / 10)
+    if not is_poisson:
+        return counted(with_effects(papers, effects))
     citations = random.poisson(np.exp(papers["impact"] + effects))
     return papers.drop(columns="impact").assign(citations=citations)
 

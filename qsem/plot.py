@@ -166,19 +166,17 @@ def units(fit: Fit, ax: Axes | None = None) -> Axes:
     """
     analysis = analysis_of(fit, "A figure")
     ranking = fit.rank_units()
-    model, dataset = fit._ranker.model("auto")
-    careers = dataset.careers()
-    names = unit_names(careers, str(analysis.model.design.unit))
-    return people.units(
-        ranking, pd.DataFrame({"unit": names, "q": model.posterior(careers).mean}), ax
-    )
+    model = fit._ranker.model("auto")
+    papers = fit._ranker.members("auto").papers()
+    names = unit_names(papers.careers, str(analysis.model.design.unit))
+    q = model.posterior(model.observed(papers)).mean
+    return people.units(ranking, pd.DataFrame({"unit": names, "q": q}), ax)
 
 
 def career(fit: Fit, researcher: object, ax: Axes | None = None, *, years: int = 5) -> Axes:
     """Draw one researcher's papers, their Q with its band over the years, and the forecast.
 
-    All three have only the fit's own adjustments. So the band is that of `fit.trajectories()`, and the
-    forecast that of `fit.forecast(adjust=())`.
+    All three are of the model of `fit.forecast(adjust=())`, which has only the fit's own adjustments.
 
     Parameters
     ----------
@@ -208,7 +206,7 @@ def career(fit: Fit, researcher: object, ax: Axes | None = None, *, years: int =
 
     analysis_of(fit, "A figure")
     forecast = fit._ranker.forecasting(Request(years)).rank_members([researcher], None, ())
-    return draw_career(fit._trajectories, forecast, ax)
+    return draw_career(forecast, ax)
 
 
 def reliability(fit: Fit, ax: Axes | None = None) -> Axes:

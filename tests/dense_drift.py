@@ -64,9 +64,8 @@ def forecast_given(papers, target_years, drift, ratio, persistence):
     and its means and variances (nodes, researchers).
     """
     owners = pd.factorize(papers["researcher"], sort=True)[0]
-    log_n = np.log(np.bincount(owners))
-    predictors = np.column_stack([np.ones(len(log_n)), log_n, np.zeros(len(log_n))])
-    design = predictors[owners] + np.outer(papers["pages"] - papers["pages"].mean(), [0, 0, 1])
+    predictors = np.tile([1.0, 0.0], (owners.max() + 1, 1))
+    design = predictors[owners] + np.outer(papers["pages"] - papers["pages"].mean(), [0, 1])
     columns = np.column_stack([design, papers["impact"]])
     years = papers["year"].to_numpy(dtype=float)
     usual = mean_correlation(papers, persistence)
@@ -77,7 +76,7 @@ def forecast_given(papers, target_years, drift, ratio, persistence):
     products = 0
     predicted = []
     variances = []
-    for person in range(len(log_n)):
+    for person in range(len(predictors)):
         own = owners == person
         of_drift = covariance_given_q(years[own], 0, 1, persistence, usual)
         covariance = np.eye(own.sum()) + ratio + drift * of_drift
@@ -91,13 +90,13 @@ def forecast_given(papers, target_years, drift, ratio, persistence):
 
     # The coefficients and luck are integrated out.
     freedom = len(papers) - design.shape[1]
-    inverse = np.linalg.inv(products[:, :3, :3])
-    coefficients = inverse @ products[:, :3, 3:]
-    squares = products[:, 3, 3] - (products[:, 3:, :3] @ coefficients).ravel()
+    inverse = np.linalg.inv(products[:, :2, :2])
+    coefficients = inverse @ products[:, :2, 2:]
+    squares = products[:, 2, 2] - (products[:, 2:, :2] @ coefficients).ravel()
     deviance += freedom * np.log(squares) - np.linalg.slogdet(inverse)[1]
     predicted = np.stack(predicted, axis=1)
-    loadings = predictors - predicted[:, :, :3]
-    means = predicted[:, :, 3] + (loadings @ coefficients)[:, :, 0]
+    loadings = predictors - predicted[:, :, :2]
+    means = predicted[:, :, 2] + (loadings @ coefficients)[:, :, 0]
     variances = np.hstack(variances)[:, :, 0] + ((loadings @ inverse) * loadings).sum(axis=2)
     return -deviance / 2, means, variances * squares[:, None] / (freedom - 2)
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from scipy.stats import multivariate_t
 
-SPREADS = np.arange(0.005, 4, 0.01)  # of sqrt(Var(Q | log_n) / luck), whose prior is flat
+SPREADS = np.arange(0.005, 4, 0.01)  # of sqrt(Var(Q) / luck), whose prior is half-normal
 N_DRAWS = 600_000
 
 
@@ -17,9 +17,14 @@ class DenseData(NamedTuple):
     n_fitted: int
     impact: np.ndarray  # (papers,)
     authors: np.ndarray  # (papers, researchers) of 0 and 1
-    design: np.ndarray  # (papers, coefficients) the predictors of Q, and then the covariates
+    design: np.ndarray  # (papers, coefficients) a constant, and then the covariates
     predictors: np.ndarray  # (researchers, coefficients) with 0 for the covariates
     precisions: np.ndarray  # (coefficients,) of their normal priors, which are flat at 0
+
+
+def as_logarithms(papers):
+    """Return the papers with an impact that can be negative, and so counts as exactly normal."""
+    return papers.drop(columns="citations").assign(impact=np.log(papers["citations"] + 0.5) - 3)
 
 
 def dense_data(papers, newcomers, covariates_of, pooled_ratio=np.inf):
@@ -30,16 +35,16 @@ def dense_data(papers, newcomers, covariates_of, pooled_ratio=np.inf):
     """
     everyone = pd.concat([papers, newcomers], ignore_index=True)
     authors = pd.get_dummies(everyone["researcher"], dtype=float)
-    predictors = np.column_stack([np.ones(authors.shape[1]), np.log(authors.sum())])
+    predictors = np.ones((authors.shape[1], 1))
     covariates = covariates_of(everyone).astype(float)
     covariates -= covariates.head(len(papers)).mean()
     return DenseData(
         n_fitted=len(papers),
-        impact=np.log1p(everyone["citations"].to_numpy()),
+        impact=everyone["impact"].to_numpy(),
         authors=authors.to_numpy(),
         design=np.column_stack([authors.to_numpy() @ predictors, covariates]),
         predictors=np.pad(predictors, [(0, 0), (0, covariates.shape[1])]),
-        precisions=np.append([0.0, 0.0], np.full(covariates.shape[1], 1 / pooled_ratio)),
+        precisions=np.append(0.0, np.full(covariates.shape[1], 1 / pooled_ratio)),
     )
 
 
@@ -48,7 +53,7 @@ def draw_posterior(papers, newcomers, covariates_of):
     data = dense_data(papers, newcomers, covariates_of)
     ids = sorted({*papers["researcher"], *newcomers["researcher"]})
     nodes = [posterior_given_ratio(data, spread**2) for spread in SPREADS]
-    log_densities = np.array([log_density for log_density, _ in nodes])
+    log_densities = np.array([log_density for log_density, _ in nodes]) - SPREADS**2 / 2
     weights = np.exp(log_densities - log_densities.max())
     counts = np.round(N_DRAWS * weights / weights.sum()).astype(int)
     random = np.random.default_rng(1)
@@ -60,7 +65,7 @@ def draw_posterior(papers, newcomers, covariates_of):
 
 
 def posterior_given_ratio(data, ratio):
-    """Return the log-density of this ratio Var(Q | log_n) / luck, and the distribution of all Q."""
+    """Return the log-density of this ratio Var(Q) / luck, and the distribution of all Q."""
     precision = np.linalg.inv(np.eye(len(data.impact)) + ratio * data.authors @ data.authors.T)
 
     # Generalized least squares on the fitted papers. Covariances are in units of luck.

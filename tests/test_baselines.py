@@ -26,9 +26,7 @@ def subtracted_by_hand(papers):
 
 @pytest.mark.parametrize("method", ["rank", "forecast", "rank_units"])
 def test_the_baseline_is_subtracted_in_place_of_field_and_year(papers, method):
-    papers = papers.assign(
-        impact=papers["impact"] - 3
-    )  # without a floor at 0, nothing is stretched
+    papers = papers.assign(impact=papers["impact"] - 3)  # without a floor at 0, effects add up
     ranking = getattr(qsem.fit(papers, unit="unit", year_effects=True), method)()
     expected = getattr(
         qsem.fit(subtracted_by_hand(papers), unit="unit", year_effects=False), method
@@ -37,12 +35,25 @@ def test_the_baseline_is_subtracted_in_place_of_field_and_year(papers, method):
     np.testing.assert_allclose(ranking[["q", "se"]], expected[["q", "se"]], atol=1e-4)
 
 
+def test_baselines_leave_no_gap_between_fields_even_for_a_strong_shortlist():
+    random = np.random.default_rng(0)
+    people = np.repeat(np.arange(120), 100)
+    multiples = np.array([0.15, 1, 6])
+    world = np.expm1(random.normal(1.6, 1.5, (100_000, 1))).clip(0)
+    baselines = np.log1p(np.rint(world * multiples)).mean(axis=0)
+    impact = random.normal(random.normal(2.6, 0.6, 40).repeat(3)[people], 1.35)
+    citations = np.rint(multiples[people % 3] * np.expm1(impact)).clip(0)
+    papers = {"researcher": people, "field": people % 3, "citations": citations}
+    q = qsem.fit(pd.DataFrame(papers).assign(baseline=baselines[people % 3])).rank()["q"]
+    assert np.ptp(q.groupby(q.index % 3).mean()) < 0.1
+
+
 def test_a_paper_without_one_gets_its_authors_mean(papers):
     with_gaps = papers.assign(baseline=papers["baseline"].mask(papers.index % 7 == 0))
     means = with_gaps.groupby("researcher")["baseline"].transform("mean")
     filled = with_gaps.assign(baseline=with_gaps["baseline"].fillna(means))
-    difference = qsem.fit(with_gaps).rank()["q"] - qsem.fit(filled).rank()["q"]
-    assert np.ptp(difference) < 1e-4
+    fit = qsem.fit(papers)
+    np.testing.assert_allclose(fit.rank(with_gaps)["q"], fit.rank(filled)["q"])
 
 
 def test_a_person_without_any_is_refused_unless_their_few_papers_are_undated(papers, tmp_path):

@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from conftest import ROOT
-from dense_posterior import dense_data, posterior_given_ratio
-from scipy.optimize import minimize
+from dense_posterior import as_logarithms, dense_data, posterior_given_ratio
 from scipy.special import softmax
 from scipy.stats import norm
 
@@ -38,24 +37,14 @@ def departments():
     return papers.drop(columns="true_q").assign(n_authors=random.integers(1, 9, len(papers)))
 
 
-def test_pooled_fields_against_brute_force(papers, tmp_path):
+def test_pooled_fields_against_brute_force(papers):
     papers = papers[papers["researcher"] <= "sim014"][["researcher", "citations", "field"]]
     papers["citations"] *= papers["field"].map({"bio": 3, "chem": 1, "phys": 1})
     papers.loc[papers["researcher"] == "sim001", "field"] = "rare"
+    papers = as_logarithms(papers)
 
     def dummies(table):
         return pd.get_dummies(table["field"])
-
-    def loss(logs):
-        ratio, pooled_ratio = np.exp(2 * logs)
-        data = dense_data(papers, papers[:0], dummies, pooled_ratio)
-        log_density, _ = posterior_given_ratio(data, ratio)
-        return -(log_density + logs.sum() - pooled_ratio / 2)
-
-    pooled_ratio = np.exp(2 * minimize(loss, [-1, -1], method="Nelder-Mead").x[1])
-    fit = qsem.fit(papers)
-    saved = json.loads(fit.save(tmp_path / "saved.json").read_text())
-    assert saved["pooled_ratios"]["field"] == pytest.approx(pooled_ratio, rel=1e-3)
 
     # qsem sets the fields' variance to a mode, so it only comes near this full integral.
     weights = []
@@ -64,10 +53,10 @@ def test_pooled_fields_against_brute_force(papers, tmp_path):
         data = dense_data(papers, papers[:0], dummies, pooled_spread**2)
         for spread in np.arange(0.025, 1.2, 0.05):
             log_density, q = posterior_given_ratio(data, spread**2)
-            weights.append(log_density - pooled_spread**2 / 2)
+            weights.append(log_density - (spread**2 + pooled_spread**2) / 2)
             moments.append([q.loc, q.loc**2 + np.diag(q.shape) * q.df / (q.df - 2)])
     mean, mean_square = np.average(moments, axis=0, weights=softmax(weights))
-    ranking = fit.rank()
+    ranking = qsem.fit(papers).rank()
     assert ranking.adjusted_for == ["field"]
     np.testing.assert_allclose(ranking["q"], mean, atol=ranking["se"].min() / 5)
     np.testing.assert_allclose(ranking["se"], np.sqrt(mean_square - mean**2), rtol=0.05)
@@ -98,11 +87,11 @@ def test_early_starters_have_no_advantage(column, few_draws):
     assert np.mean([qsem.build_model(table).year_effects.on for table in tables]) >= 0.7
 
 
-def test_years_are_adjusted_for_if_they_differ_in_either_direction():
+def test_years_are_adjusted_for_unless_that_is_turned_off():
     papers = qsem.simulate.q_model(60, seed=1).rename(columns={"citations": "c10"})
     alike = qsem.fit(papers).rank()
-    assert alike.adjusted_for == []
-    assert "do not clearly differ by year" in alike.notes[0]
+    assert alike.adjusted_for == ["year"]
+    assert alike["q"].corr(qsem.fit(papers, year_effects=False).rank()["q"]) > 0.995
 
     papers["c10"] = (papers["c10"] * np.exp((papers["year"] - 1980) / 20)).round()
     rising = qsem.fit(papers)
@@ -179,7 +168,7 @@ def test_an_engine_reads_the_columns_that_a_ranking_needs(departments, monkeypat
     papers = departments.assign(type=np.where(departments.index % 3, "article", "review"))
     expected = qsem.fit(papers).rank()
     ranking = qsem.fit(duckdb.from_df(papers)).rank()
-    np.testing.assert_allclose(ranking, expected, atol=1e-5)
+    pd.testing.assert_frame_equal(ranking, expected, atol=1e-5, check_index_type=False)
     pd.testing.assert_frame_equal(ranking.sensitivity, expected.sensitivity)
 
 
@@ -280,7 +269,7 @@ def test_intervals_cover_the_truth(title, few_draws):
     make_papers, family = rank_coverage.WORLDS[title]
     results = [
         rank_coverage.results_of_sample(make_papers(random, 40), family)
-        for random in generators(15)
+        for random in generators(40)
     ]
     assert 0.92 < pd.DataFrame(results)["Q"].mean() < 0.98
 
@@ -334,15 +323,6 @@ def test_a_newcomers_field_however_it_is_written(in_three_fields):
 
     in_a, in_c = (fit.rank(newcomer.assign(subject=subject)) for subject in "AC")
     assert in_c["q"][0] < in_a["q"][0] - 0.3
-    assert "knows nothing of 'subject = C'" in " ".join(in_c.notes)
-
-
-def test_a_reference_does_not_count_the_papers_of_single_years(papers, tmp_path):
-    fit = qsem.fit(papers, year_effects=True)
-    path = fit.save(tmp_path / "saved.json", downloaded=2020)
-    (years,) = (
-        term for term in json.loads(path.read_text())["terms"] if "first_years" in str(term)
+    assert "knows nothing of 'subject = D'" in " ".join(
+        fit.rank(newcomer.assign(subject="C|D")).notes
     )
-    assert {effect["centre"] for effect in years["effects"]} == {0}
-    ranking = qsem.load(path).rank(papers, downloaded=2020)
-    np.testing.assert_allclose(ranking["q"], fit.rank()["q"], atol=1e-6)

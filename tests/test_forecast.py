@@ -114,9 +114,12 @@ def test_given_papers_replace_the_forecast_ones(fit):
 
     # One paper's interval and its chance of a hit describe the same, nearly normal, distribution.
     one = fit.forecast(papers=1)
-    impact = fit.adjusted_impact()
+    model = one.basis.model
+    variance = model.parameters.luck * (1 + model.parameters.ratio + model.grid.mean_drift.ratio)
     deviations = (one["impact_upper"] - one["impact_lower"]) / 3.92
-    chances = norm.sf(impact.mean() + 1.2816 * impact.std(), one["q"], deviations)
+    chances = norm.sf(
+        model.parameters.coefficients[0] + 1.2816 * variance**0.5, one["q"], deviations
+    )
     np.testing.assert_allclose(one["p_hit"], chances, atol=0.003)
 
 
@@ -160,7 +163,7 @@ def test_a_last_year_that_is_cut_short_does_not_lower_the_rates():
 
 
 def test_newcomers_get_the_same_from_the_fit_and_from_its_file(tmp_path):
-    papers = drifting(60, seed=5, recency_loss=1.5)
+    papers = drifting(60, seed=5, recency_loss=1.5).query("year >= 2000").copy()
     papers["field"] = np.array(["a", "b", "c"])[pd.factorize(papers["researcher"])[0] % 3]
     papers["impact"] += papers["field"] == "a"
     fit = qsem.fit(papers)
@@ -191,7 +194,7 @@ def test_a_stray_year_moves_nothing():
 
 
 def test_later_newcomers_move_the_years_but_not_each_other(fit):
-    years = [*np.repeat(np.arange(2012, 2021), 8), 2021, 2022]
+    years = [*np.repeat(np.arange(2012, 2021), 8), 2021, 2022, 2022]
     slowing = pd.DataFrame({"researcher": "a", "year": years, "citations": 7, "pages": 0.0})
     active = slowing.assign(researcher="b", year=np.minimum(slowing["year"] + 2, 2022))
     alone = fit.forecast(slowing)
@@ -276,8 +279,9 @@ def test_the_figure_of_a_career():
     own = papers[papers["researcher"] == "sim03"]
     np.testing.assert_allclose(ax.collections[0].get_offsets(), own[["year", "impact"]])
     path, ahead = ax.lines
+    # The fit's trajectory takes its parameters as known, and lets productivity predict Q.
     trajectory = fit.trajectories().query("researcher == 'sim03'")
-    np.testing.assert_allclose(path.get_xydata(), trajectory[["year", "q"]])
+    np.testing.assert_allclose(path.get_xydata(), trajectory[["year", "q"]], atol=0.1)
     assert list(ahead.get_xdata()) == [2020.5, 2022.5]
     assert ahead.get_ydata()[0] == pytest.approx(fit.forecast(years=2, adjust=())["q"]["sim03"])
     with pytest.raises(qsem.QsemError, match="nobody"):

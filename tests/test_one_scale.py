@@ -22,9 +22,9 @@ def errors_of(ranking, papers):
 
 
 @pytest.mark.parametrize("by, has_baselines", [("field", False), ("field", True), ("youth", False)])
-def test_a_difference_in_q_shows_nearly_as_much_where_few_citations_are_usual(by, has_baselines):
+def test_a_difference_in_q_shows_as_much_where_few_citations_are_usual(by, has_baselines):
     """In ln(citations + 1) it shows only about two thirds as much."""
-    papers = worlds.unequally_cited(np.random.default_rng(0), 600, by)
+    papers = worlds.unequally_cited(np.random.default_rng(0), 1_500, by, is_poisson=False)
     if has_baselines:
         papers["baseline"] = (
             np.log1p(papers["citations"]).groupby(papers["field"]).transform("mean")
@@ -32,8 +32,7 @@ def test_a_difference_in_q_shows_nearly_as_much_where_few_citations_are_usual(by
     ranking = qsem.fit(without_truth(papers)).rank()
     true_q = papers.groupby("researcher")["true_q"].first()
     low, high = (np.polyfit(true_q[half::2], ranking["q"][half::2], 1)[0] for half in (0, 1))
-    assert 0.8 < low / high < 1.05
-    assert "what they show is enlarged" in " ".join(ranking.notes)
+    assert 0.9 < low / high < 1.1
 
 
 def test_young_careers_have_their_share_of_a_forecasts_top():
@@ -42,21 +41,15 @@ def test_young_careers_have_their_share_of_a_forecasts_top():
     assert forecast["p_top"].iloc[::2].sum() / 60 == pytest.approx(0.5, abs=0.08)
 
 
-def test_a_multiple_of_the_usual_rate_counts_as_it_would_on_the_average_paper():
-    """With many papers a score is the person's own mean, and what is usual is their field's."""
+def test_a_multiple_of_the_usual_rate_counts_alike_in_any_field():
+    """With many papers a score is the person's own Q, which is here the same in both fields."""
     random = np.random.default_rng(0)
     people = np.repeat(np.arange(40), 2_000)
-    log_rates = np.where(people % 2, 3.0, 0.5) + random.normal(0, 0.3, 40)[people]
-    citations = random.poisson(np.exp(log_rates + random.normal(size=len(people))))
+    true_q = random.normal(1.8, 0.5, 20).repeat(2)
+    impact = random.normal(true_q[people], 1.2)
+    citations = np.rint(np.where(people % 2, 4, 1 / 4) * np.expm1(impact)).clip(0)
     papers = pd.DataFrame({"researcher": people, "field": people % 2, "citations": citations})
-
-    own = np.log1p(papers["citations"]).groupby(people).mean()
-    usual = own.groupby(own.index % 2).transform("mean")
-    typical = own.mean()
-    above = np.log1p(np.expm1(own) / np.expm1(usual) * np.expm1(typical))
-    below = typical + (own - usual) * (1 - np.exp(-typical)) / (1 - np.exp(-usual))
-    expected = np.where(own > usual, above, below)
-    np.testing.assert_allclose(qsem.fit(papers).rank()["q"], expected, atol=0.02)
+    np.testing.assert_allclose(qsem.fit(papers).rank()["q"], true_q, atol=0.1)
 
 
 def test_one_lucky_new_paper_is_not_blown_up():
@@ -71,7 +64,7 @@ def test_one_lucky_new_paper_is_not_blown_up():
 
 @pytest.fixture(scope="module")
 def young_and_old():
-    return worlds.unequally_cited(np.random.default_rng(0), 800, "both")
+    return worlds.unequally_cited(np.random.default_rng(0), 800, "both", is_poisson=False)
 
 
 @pytest.mark.parametrize("method", ["rank", "forecast"])
@@ -128,13 +121,14 @@ def test_columns_that_repeat_the_field_are_one_effect(young_and_old):
     )
 
 
-def test_impact_that_has_no_floor_is_not_stretched():
+def test_impact_that_has_no_floor_may_have_any_zero():
     random = np.random.default_rng(0)
     papers = without_truth(worlds.in_fields(random, worlds.careers(random, 40), (-2.0, 0.0)))
-    assert (qsem.fit(papers).rank().basis.posterior.stretches == 1).all()
+    lower = papers.assign(impact=papers["impact"] - 3.5)
+    np.testing.assert_allclose(qsem.fit(lower).rank()["q"] + 3.5, qsem.fit(papers).rank()["q"])
 
 
-def test_a_saved_reference_stretches_as_its_fit_does(tmp_path):
+def test_a_saved_reference_converts_counts_as_its_fit_does(tmp_path):
     papers = without_truth(worlds.unequally_cited(np.random.default_rng(0), 40, "field"))
     fit = qsem.fit(papers)
     again = qsem.load(fit.save(tmp_path / "saved.json")).rank(papers)

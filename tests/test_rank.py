@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 import polars
 import pytest
-from dense_posterior import assert_same_posterior, draw_posterior
+from dense_posterior import as_logarithms, assert_same_posterior, draw_posterior
 
 import qsem
 
 
 def test_the_posterior_is_the_brute_force_one(papers, tmp_path):
+    papers = as_logarithms(papers)
     fitted = papers[papers["researcher"] <= "sim012"]
     newcomers = papers[papers["researcher"] > "sim116"]
     draws = draw_posterior(fitted, newcomers, lambda table: table[["team"]])
@@ -97,11 +98,11 @@ def test_the_caution_depends_on_who_is_ranked():
     assert "cannot tell" in fit.rank(neighbours).caution
 
 
-def test_the_companion_has_the_fits_paper_effects(papers):
-    """Without person covariates, it differs from scores() only by the parameters' uncertainty."""
+def test_a_ranking_has_the_fits_paper_effects(papers):
+    """If productivity says nothing of Q, it differs from scores() only by the uncertain parameters."""
     papers["kind"] = np.array(["article", "article", "review", None])[papers.index % 4]
     papers["team"] = papers["team"].mask(papers.index % 7 == 0)
-    fit = qsem.fit(papers, "impact ~ kind + team + kind:team", year_effects=True)
+    fit = qsem.fit(as_logarithms(papers), "impact ~ team + kind:team; Q ~~ 0*N", year_effects=False)
     np.testing.assert_allclose(fit.rank(adjust=())["q"], fit.scores()["q"], atol=0.04)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from conftest import REFERENCE
-from dense_posterior import assert_same_posterior, draw_posterior
+from saved_cases import CASES, careers_of, fit_of
 
 import qsem
 from qsem.model.encodings import Categories
@@ -18,7 +18,7 @@ from qsem.model.encodings import Categories
 FORMAT_1 = REFERENCE / "saved_format_1.json"
 FORMAT_1_ADJUSTED = REFERENCE / "saved_format_1_adjusted.json"
 FORMAT_2 = REFERENCE / "saved_format_2.json"
-Q_AND_INTERVAL = ["q", "ci_lower", "ci_upper"]
+FORMAT_3 = REFERENCE / "saved_format_3.json"
 
 
 @pytest.fixture
@@ -78,19 +78,59 @@ def test_newcomers_that_do_not_fit(gappy_papers, adjusted_fit, path, change, dow
         saved.rank(gappy_papers.head(3).assign(**change), downloaded=downloaded)
 
 
+def assert_near(ranking, refit, errors=0.3):
+    """Assert that the scores are within so many standard errors of those of a refit."""
+    assert ranking.adjusted_for == refit.adjusted_for
+    assert ((ranking["q"] - refit["q"]).abs() < errors * refit["se"]).all()
+    np.testing.assert_allclose(ranking["se"], refit["se"], rtol=0.2)
+
+
 def test_format_1_still_opens(papers):
-    fitted = papers[papers["researcher"] <= "sim012"]
+    fit = qsem.fit(
+        papers[papers["researcher"] <= "sim012"], paper_covariates="team", year_effects=False
+    )
     newcomers = papers[papers["researcher"] > "sim116"]
-    draws = draw_posterior(fitted, newcomers, lambda table: table[["team"]])
     saved = qsem.load(FORMAT_1)
-    assert_same_posterior(saved.rank(newcomers), draws)
+    # With 12 people, the slope of Q on log_n was mostly noise, which is now a part of Var(Q).
+    assert_near(saved.rank(newcomers), fit.rank(newcomers, adjust=()), errors=0.6)
     assert "12 researchers" in saved.summary()
     assert len(saved.parameters) == 12
 
 
 def test_format_1_with_years_and_categories_still_opens(gappy_papers, adjusted_fit):
+    """Its years were not pooled, and now they are."""
     ranking = qsem.load(FORMAT_1_ADJUSTED).rank(gappy_papers, downloaded=2020)
-    np.testing.assert_allclose(ranking["q"], adjusted_fit.rank(adjust=())["q"], atol=1e-6)
+    refit = adjusted_fit.rank(adjust=())
+    assert set(ranking.adjusted_for) == set(refit.adjusted_for)
+    assert ((ranking["q"] - refit["q"]).abs() < 0.5 * refit["se"]).all()
+
+
+@pytest.mark.parametrize("case", [case for case in CASES if case != "two_people"])
+def test_format_2_scores_newcomers_nearly_as_a_refit_does(case, few_draws):
+    saved = qsem.load(REFERENCE / f"saved_format_2_{case}.json")
+    fit = fit_of(case)
+    _, newcomers = careers_of(case)
+    for method in ("rank", "forecast") if "year" in newcomers else ("rank",):
+        ranking = getattr(saved, method)(newcomers, downloaded=saved.downloaded)
+        assert_near(ranking, getattr(fit, method)(newcomers))
+    np.testing.assert_allclose(saved.parameters["est"], fit.parameters["est"], atol=1e-4)
+
+
+def test_format_2_opens_however_small_it_is():
+    saved = qsem.load(REFERENCE / "saved_format_2_two_people.json")
+    _, newcomers = careers_of("two_people")
+    ranking = saved.rank(newcomers)
+    assert "2 researchers" in saved.summary()
+    assert ranking["percentile"].isna().all()
+    assert ranking["q"].corr(fit_of("two_people").rank(newcomers, adjust=())["q"]) > 0.95
+
+
+def test_format_3_opens():
+    saved = qsem.load(FORMAT_3)
+    _, newcomers = careers_of("pooled")
+    for method in ("rank", "forecast"):
+        ranking = getattr(saved, method)(newcomers, downloaded=2025)
+        assert_near(ranking, getattr(fit_of("pooled"), method)(newcomers))
 
 
 def format_2_careers(papers):
@@ -109,25 +149,12 @@ def format_2_fit(fitted):
     return qsem.fit(fitted, "impact ~ field + kind + team + kind:team", year_effects=True)
 
 
-def format_2_covariates(papers):
-    """Return that fit's covariates. With a dummy for the gaps, any value may fill them."""
-    is_review = papers["kind"] == "review"
-    team = papers["team"].fillna(0)
-    has_gap = papers["team"].isna()
-    pools = pd.cut(papers["year"], [2008, 2011, 2015, 2017, 2020])
-    columns = [is_review, team, has_gap, is_review * team, is_review & has_gap]
-    columns += [pd.get_dummies(values, drop_first=True) for values in (papers["field"], pools)]
-    return pd.concat(columns, axis=1, ignore_index=True)
-
-
-def test_format_2_opens_and_ranks_as_brute_force_does(papers, path):
+def test_format_2_with_products_and_gaps_opens(papers):
+    """Its fields and years were not pooled, and with 20 people that makes a difference."""
     fitted, newcomers = format_2_careers(papers)
-    draws = draw_posterior(fitted, newcomers, format_2_covariates)
-    for file in (FORMAT_2, format_2_fit(fitted).save(path, adjust=())):
-        saved = qsem.load(file)
-        assert_same_posterior(saved.rank(newcomers, downloaded=2020), draws)
-        members = fitted[fitted["field"] != "Solo"]
-        assert_same_posterior(saved.rank(members, downloaded=2020), draws)
+    ranking = qsem.load(FORMAT_2).rank(newcomers, downloaded=2020)
+    refit = format_2_fit(fitted).rank(newcomers, adjust=())
+    assert ((ranking["q"] - refit["q"]).abs() < 0.5 * refit["se"]).all()
 
 
 def test_format_2_keeps_its_description_and_lacks_the_category_of_one_person(papers):
@@ -139,8 +166,7 @@ def test_format_2_keeps_its_description_and_lacks_the_category_of_one_person(pap
     assert saved.downloaded == 2020
     assert {"team", "team[(missing)]", "kind[review]:team"} <= set(saved.parameters["rhs"])
     fitted, _ = format_2_careers(papers)
-    with pytest.raises(qsem.DataError, match="field 'Solo'"):
-        saved.rank(fitted, downloaded=2020)
+    assert "nothing of 'field = Solo'" in " ".join(saved.rank(fitted, downloaded=2020).notes)
 
 
 def write_changed(file, place, value, path):
@@ -180,6 +206,30 @@ def write_changed(file, place, value, path):
 def test_files_that_are_no_reference(path, file, place, value, message):
     write_changed(file, place, value, path)
     with pytest.raises(qsem.DataError, match=message):
+        qsem.load(path)
+
+
+@pytest.mark.parametrize(
+    ("place", "value"),
+    [
+        ("family.kind", "gamma"),
+        ("family.offset", 0),
+        ("population.last_year", 99_999),
+        ("forecast.population.last_year", None),
+        ("forecast.grid.persistences", [0.5]),
+        ("grid.luck.0", 0),
+        ("adjustments.effects", []),
+        ("adjustments.open_kinds", ["colour"]),
+        ("adjustments.effects.0.years.0", 2100),
+        ("adjustments.effects.0.shares.0", math.nan),
+        ("adjustments.effects.1.shares", [1.0]),
+        ("adjustments.effects.1.kind", "dates"),
+        ("adjustments.mean_baseline", math.inf),
+    ],
+)
+def test_format_3_with_damaged_parts(path, place, value):
+    write_changed(FORMAT_3, place, value, path)
+    with pytest.raises(qsem.DataError, match="damaged"):
         qsem.load(path)
 
 
@@ -227,19 +277,13 @@ def test_a_reference_leaves_out_categories_that_would_describe_a_person(
     papers["post"] = np.where(ids == "sim003", "Dean", "Staff")
     options = {"covariates": "post", "paper_covariates": ["unit", "team"], "year_effects": False}
     fit = qsem.fit(papers, family=family, **options)
-    everyone = fit.rank(adjust=adjust)
-    assert ("compared with nobody: 'unit Solo'" in " ".join(everyone.notes)) == (adjust == ())
 
     saved = qsem.load(fit.save(path, adjust=adjust))
     for category in ("Solo", "Uno", "Dean"):
         assert category not in path.read_text()
     others = saved.rank(papers[ids > "sim002"])
-    np.testing.assert_allclose(others[Q_AND_INTERVAL], everyone[Q_AND_INTERVAL][2:], atol=1e-5)
-    if adjust == ():
-        with pytest.raises(qsem.DataError, match="unit 'Solo'"):
-            saved.rank(papers)
-    else:
-        assert len(saved.rank(papers)) == 120
+    assert_near(others, fit.rank(list(others.index), adjust=adjust), errors=0.1)
+    assert "nothing of 'unit = Solo', 'unit = Uno'" in " ".join(saved.rank(papers).notes)
 
 
 def by_one_person(papers):
@@ -278,6 +322,9 @@ def test_a_reference_describes_nobody_through_other_effects(papers, tmp_path, ra
     assert "~1" not in set(parameters["op"])
 
     as_paper_terms = qsem.fit(papers, f"impact ~ {terms}", year_effects=False)
+    if rare is rare_reference_category:  # which is pooled like any other
+        assert "Solo" not in as_paper_terms.save(tmp_path / "saved.json", adjust=()).read_text()
+        return
     with pytest.raises(qsem.ModelError, match="without describing individuals"):
         as_paper_terms.save(tmp_path / "refused.json", adjust=())
     assert not (tmp_path / "refused.json").exists()
@@ -289,7 +336,7 @@ def test_a_reference_leaves_out_one_persons_gaps(papers, path):
     saved = qsem.load(fit.save(path))
     assert set(fit.parameters["rhs"]) - set(saved.parameters["rhs"]) == {"team[(missing)]"}
     others = saved.rank(papers[~by_one_person(papers)])
-    np.testing.assert_allclose(others[Q_AND_INTERVAL], fit.rank()[Q_AND_INTERVAL][1:], atol=1e-5)
+    assert_near(others, fit.rank(list(others.index)), errors=0.1)
     with pytest.raises(qsem.DataError, match="no value for 'team'"):
         saved.rank(papers)
 

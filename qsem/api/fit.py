@@ -409,7 +409,7 @@ class Fit(SharedResults):
         """
         from qsem.ranking.units import rank_units
 
-        return rank_units(self._analysis, top, adjust if adjust is None else as_names(adjust))
+        return rank_units(self._ranker, top, adjust if adjust is None else as_names(adjust))
 
     def forecast(
         self,
@@ -483,7 +483,7 @@ class Fit(SharedResults):
         from qsem.ranking.storage import as_json
 
         summary = write_summary(self._analysis, with_effects=False)
-        reference = reference_of(self._analysis, self._ranker, adjust, summary, downloaded)
+        reference = reference_of(self._ranker, adjust, summary, downloaded)
         return write_text(as_json(reference), path, self._analysis.dataset.files, (".json",))
 
     def check(self, *, first: int | None = None, seed: Seed = 0) -> Checks:
@@ -572,7 +572,7 @@ class Fit(SharedResults):
         from qsem.output.report.page import write_fit_report
 
         ranking = self.rank() if ranking is None else ranking
-        return write_fit_report(path, ranking, self._analysis, self._ranker, person, papers)
+        return write_fit_report(path, ranking, self._ranker, person, papers)
 
     @cached_property
     def _ranker(self) -> Ranker:

@@ -11,12 +11,11 @@ from qsem.checks.checked_papers import CheckedPapers, DatedPapers
 from qsem.checks.decomposition import Decomposition
 from qsem.checks.statistics import Measurement, binned, correlation, means_of_dated, ranks
 from qsem.engine.drift.cells import Cells
+from qsem.engine.drift.papers import DriftPapers
 from qsem.engine.drift.prediction import Future, future_drift
 from qsem.engine.papers import PaperRows
-from qsem.ranking.forecast.grid import drift_grid_of
-from qsem.ranking.forecast.summaries import DriftingCareers
-from qsem.ranking.grid import Mode
-from qsem.ranking.pooling import FLAT, pooling_of
+from qsem.ranking.evidence import LuckCount
+from qsem.ranking.forecast.grid import DriftPosterior
 from qsem.ranking.posterior import JointPosterior
 from qsem.ranking.sharing import Discounts
 from qsem.results.tables import Z_95
@@ -117,16 +116,15 @@ def _forecast_with_drift(parts: Decomposition, first: int) -> Forecast:
     researchers, owners = np.unique(dated.owners[is_early], return_inverse=True)
     size = len(researchers)
     rows = PaperRows.of(owners, size, parts.adjusted[dated.rows[is_early], None], None)
-    careers = DriftingCareers.of_rows(rows, dated.years[is_early], np.ones((size, 1)))
-    no_effects = Mode(1.0, np.zeros(0), np.zeros(1))
-    grid = drift_grid_of(careers, pooling_of([FLAT], ()), no_effects, Discounts())
+    papers = DriftPapers.of(rows, dated.years[is_early])
+    grid = DriftPosterior(papers, LuckCount(len(owners)), Discounts()).grid_without_effects()
 
     later_owners = np.searchsorted(researchers, dated.owners[is_later])
     later = Cells.of(later_owners, dated.years[is_later].astype(np.intp), size)
     summaries = grid.summaries(
-        careers, lambda weighing: future_drift(weighing, Future.of_papers(weighing, later))
+        papers, lambda weighing: future_drift(weighing, Future.of_papers(weighing, later))
     )
-    posterior = JointPosterior(grid, summaries, None, 0.0)
+    posterior = JointPosterior(grid, summaries, None)
     later_luck = grid.weights @ grid.luck / later.n_papers
     return Forecast(posterior.mean, np.sqrt(posterior.deviation**2 + later_luck))
 

@@ -146,7 +146,12 @@ def _with_person_data(careers: Careers, table: Table, options: ReadOptions) -> C
                 "Rename one of the two columns."
             )
         papers[name] = values.array.take(careers.owners)
-    return replace(careers, researchers=researchers, notes=careers.notes + join_notes)
+    return replace(
+        careers,
+        researchers=researchers,
+        notes=careers.notes + join_notes,
+        person_data_columns=tuple(researchers.columns.difference(careers.researchers.columns)),
+    )
 
 
 def _concatenate(tables: list[Table]) -> pd.DataFrame:

@@ -60,6 +60,7 @@ class Careers:
     database: str | None = None
     absent: tuple[str, ...] = ()
     aliases: dict[str, list[str]] = field(default_factory=dict)  # from select=
+    person_data_columns: tuple[str, ...] = ()  # those that person_data= added to the papers
     files: tuple[Path, ...] = ()  # those that were read, which no output may replace
     set_aside: pd.DataFrame | None = None  # the rows that do not count, with their reasons
     row_numbers: Ints | None = None  # of each paper in its source, by which chunks are put together

@@ -21,7 +21,6 @@ _SHARE_OF_MAIN_PERIOD = 0.8
 _TIME_OF_DAY = r"[t ]\d\d?:\d\d.*"
 # This captures the four digits of the year. Days and months may stand before or after them.
 _YEAR_IN_DATE = r"^(?:\d{1,2}\D+|\D)*([0-9]{4})(?:\D+\d{1,2})*\D*$"
-_LONGEST_STEP_INTO_FUTURE = 5  # years
 
 Where = Callable[[int], str]  # says where the cell at a position stands, for a message
 
@@ -129,9 +128,9 @@ def _compact_dates_as_years(numbers: Floats) -> Floats:
 
 
 def _is_far_in_future(years: Floats, next_year: int) -> Flags:
-    """Flag the future years that come after a long step. Simulated careers may go on without one."""
+    """Flag the future years that come after a year without papers. Simulated careers may go on."""
     future_years = np.unique(years[years > next_year])
     last_year_before = np.fmax.reduce(years[years <= next_year], initial=0)
     steps = np.diff(future_years, prepend=last_year_before)
-    far_years = future_years[steps > _LONGEST_STEP_INTO_FUTURE]
+    far_years = future_years[steps > 1]
     return years >= far_years.min(initial=np.inf)

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from qsem.arrays import Flags, Floats, Ints
 from qsem.grouping import Owners
@@ -87,25 +88,38 @@ class PaperRows:
     owners: Ints  # (papers,)
     outcomes: Floats  # (papers, o)
     covariates: CovariateMatrix | None
-    counts: Ints  # (researchers,)
+    counts: NDArray[Any]  # (researchers,) of papers, or the sums of their weights
     outcome_means: Floats  # (researchers, o)
     covariate_means: Floats  # (researchers, x) of the matrix, which is not centred
     years: Floats | None = None  # (papers,) with NaN for a gap; only drift needs them
+    weights: Floats | None = None  # (papers,) by which luck's variance is divided; by default 1
 
     @classmethod
     def of(
-        cls, owners: Ints, n_researchers: int, outcomes: Floats, covariates: CovariateMatrix | None
+        cls,
+        owners: Ints,
+        n_researchers: int,
+        outcomes: Floats,
+        covariates: CovariateMatrix | None,
+        weights: Floats | None = None,
     ) -> "PaperRows":
         """Sum these papers by researcher. Someone without any has means of 0."""
         by_owner = Owners(owners, n_researchers)
-        counts = by_owner.counts()
-        divisor = np.maximum(counts, 1)[:, None]
-        outcome_means = _column_sums(by_owner, outcomes) / divisor
+        counts = by_owner.counts() if weights is None else by_owner.sums(weights)
+        divisor = np.where(counts > 0, counts, 1)[:, None]
+        weighted = outcomes if weights is None else outcomes * weights[:, None]
+        outcome_means = _column_sums(by_owner, weighted) / divisor
         covariate_means: Floats = np.zeros((n_researchers, 0))
         if covariates is not None:
-            covariate_means = covariates.sums(owners, n_researchers)
+            covariate_means = covariates.sums(owners, n_researchers, weights)
             covariate_means /= divisor
-        return cls(owners, outcomes, covariates, counts, outcome_means, covariate_means)
+        return cls(
+            owners, outcomes, covariates, counts, outcome_means, covariate_means, weights=weights
+        )
+
+    def weighted(self, values: Floats) -> Floats:
+        """Return these values (papers,), each times its paper's weight."""
+        return values if self.weights is None else values * self.weights
 
     def deviations(self) -> Floats:
         """Return the outcomes less their researcher's means, as (papers, o)."""
@@ -118,7 +132,7 @@ class PaperRows:
         `times` says how often each researcher counts, as in a bootstrap. By default it is once.
         """
         deviations = self.deviations()
-        weights = None if times is None else times[self.owners]
+        weights = self.weights if times is None else self.weighted(times[self.owners])
         weighted = deviations if weights is None else deviations * weights[:, None]
         of_outcomes = deviations.T @ weighted
         if self.covariates is None:

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from qsem.arrays import Floats, Ints
+from qsem.arrays import Flags, Floats, Ints
 from qsem.data.careers import Careers, years_of
 from qsem.data.dataset import Dataset
 from qsem.data.years import LAST_YEAR
@@ -16,6 +16,7 @@ from qsem.model.specification import Specification
 CURVE_COLUMNS = ("career_time", "career_time_squared")
 
 _STRAY_SHARE = 0.1  # of the papers of each of the three years before
+_SHARE_AFTER_A_GAP = 0.5
 _LEAST_RANGE_OF_STARTS = 3  # years
 
 
@@ -30,18 +31,38 @@ def curve_column(careers: Careers, name: str) -> Floats:
     return np.power(times, 1 + CURVE_COLUMNS.index(name))
 
 
-def latest_year(dataset: Dataset) -> int:
-    """Return the year of the latest paper."""
-    return int(np.flatnonzero(dataset.chunks.total(partial(_count_by_year, years_of)))[-1])
+def last_year_of(careers: Careers) -> int | None:
+    """Return the data's last year, or None if no paper with a count has a year.
+
+    Typing errors and papers in press come later, but are few. So after an empty year, the papers must
+    be half as many as a year had before. And from the last year on they must be a tenth, and not one.
+    """
+    years = np.where(careers.papers["impact"].notna(), years_of(careers), np.nan)
+    counts = _count_by_year(lambda _: years, careers)
+    candidates = np.flatnonzero(counts)
+    for year in candidates[1:]:
+        if counts[year - 1] == 0 and _are_few(counts, year, _SHARE_AFTER_A_GAP):
+            counts[year:] = 0
+            years[years >= year] = np.nan
+            break
+    for year in np.flatnonzero(counts)[:0:-1]:
+        if not _are_few(counts, year, _STRAY_SHARE) and _n_distinct(careers, years >= year) > 1:
+            return int(year)
+    return int(candidates[0]) if len(candidates) else None
 
 
-def last_regular_year(dataset: Dataset) -> int:
-    """Return the data's last year. A later one with only a few papers is taken for a stray."""
-    counts = dataset.chunks.total(partial(_count_by_year, years_of))
-    years = np.flatnonzero(counts).tolist()
-    while len(years) > 1 and counts[years[-1]] < _STRAY_SHARE * counts[years[-4:-1]].mean():
-        years.pop()
-    return years[-1]
+def _are_few(counts: Ints, year: np.integer, share: float) -> bool:
+    """Return whether the papers from this year on are under that share of a year's before it."""
+    earlier = counts[:year]
+    return bool(counts[year:].sum() < share * earlier[earlier > 0][-3:].mean())
+
+
+def _n_distinct(careers: Careers, rows: Flags) -> int:
+    """Count these papers. One that several researchers have counts once."""
+    if "paper" not in careers.papers:
+        return int(rows.sum())
+    ids = careers.papers["paper"][rows]
+    return int(ids.nunique() + ids.isna().sum())
 
 
 def longest_career(dataset: Dataset) -> float:

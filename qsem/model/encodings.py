@@ -1,7 +1,7 @@
 """How one column becomes numbers: as it is, by its categories, or by pools of years."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,6 @@ from qsem.data.years import LAST_YEAR
 from qsem.errors import DataError, ModelError, listing, quote
 
 MISSING = "(missing)"
-OTHER = "(other)"  # the first level of pooled categories, which takes all that have no effect
 NO_YEAR = 0  # what stands for an unknown year where years index an array
 _UNSEEN = -1
 
@@ -49,19 +48,12 @@ class Categories:
 
     name: str
     levels: tuple[str, ...]
-    is_pooled: bool = False  # whether the effects have a common prior, as in a ranking
-    fills_gaps: bool = (
-        False  # whether a pooled column's gaps get their researcher's commonest level
-    )
     kind: Literal["categories"] = "categories"
 
     def codes(self, values: pd.Series, needed: Flags) -> Ints:
         """Return each value's place among the levels. Every `needed` row must have one."""
         try:
-            if self.is_pooled:
-                codes, distinct = factorize_lists(values, self.fills_gaps)
-            else:
-                codes, distinct = factorize(values)
+            codes, distinct = factorize(values)
         except TypeError:
             raise lists_error(self.name) from None
         texts = [*tidy_text(pd.Series(distinct)), self._level_of_gaps(values)]
@@ -70,7 +62,7 @@ class Categories:
         alike = {spelling_key(level): place for level, place in exact.items()}
         places = [exact.get(text, alike.get(spelling_key(text), _UNSEEN)) for text in texts]
         unseen = np.equal(places, _UNSEEN).take(codes) & needed
-        if unseen.any() and not self.is_pooled:
+        if unseen.any():
             row = int(unseen.argmax())
             advice = f"It has {listing(sorted(self.levels), 8)}. Recode it"
             raise unseen_error(values.index[row], f"{self.name} {quote(texts[codes[row]])}", advice)
@@ -92,7 +84,6 @@ class YearPools:
     first_years: tuple[int | None, ...]  # of each level; none for that of undated papers alone
     last_year: int | None  # of the latest pool
     undated_level: int | None  # the level that holds the papers without a year
-    is_pooled: bool = False  # whether the effects have a common prior, as in a ranking
     kind: Literal["years"] = "years"
 
     def level_of_year(self) -> Ints:
@@ -122,44 +113,6 @@ class YearPools:
 
 
 Encoding = Numbers | Categories | YearPools
-
-
-def factorize_lists(values: pd.Series, fills_gaps: bool) -> tuple[Ints, pd.Index]:
-    """Return what `pd.factorize` does, with each list as one text, such as "Chemistry; Physics".
-
-    The values are indexed by researcher. With `fills_gaps`, a gap gets the commonest value of theirs.
-    """
-    try:
-        codes, distinct = factorize(values)
-    except TypeError:
-        codes, distinct = pd.factorize(values.map(_joined))
-    if fills_gaps and codes.min(initial=0) < 0 < len(distinct):
-        codes = _with_gaps_filled(codes, pd.Index(distinct), values.index)
-    return codes, pd.Index(distinct)
-
-
-def _with_gaps_filled(codes: Ints, distinct: pd.Index, researchers: pd.Index) -> Ints:
-    """Among equally common values the first by its text is taken, whatever the order of the rows."""
-    owners, ids = pd.factorize(researchers)
-    known = pd.DataFrame({"owner": owners, "code": codes})[codes >= 0]
-    tallies = known.value_counts().reset_index()
-    tallies["text"] = distinct.astype(str)[tallies["code"]]
-    tallies = tallies.sort_values(["count", "text"], ascending=[False, True])
-    commonest = tallies.drop_duplicates("owner")
-    code_of_owner = np.full(len(ids), -1)
-    code_of_owner[commonest["owner"]] = commonest["code"]
-    return np.where(codes < 0, code_of_owner[owners], codes)
-
-
-def items_of(level: str) -> set[str]:
-    """Return the items of a category such as "Chemistry; Physics", whatever their case."""
-    return {spelling_key(item.strip()) for item in level.split(";")}
-
-
-def _joined(value: Any) -> Any:
-    if not types.is_list_like(value):
-        return value
-    return "; ".join(sorted(map(str, value))) or None
 
 
 def whole_years(values: pd.Series) -> Ints:

@@ -42,13 +42,12 @@ class EncodedRows:
 
 @dataclass(frozen=True)
 class Term:
-    """The product of some columns. Without any, it is the constant 1."""
+    """The product of some columns."""
 
     columns: tuple[Encoding, ...]
     effects: tuple[Effect, ...]
     takes_gaps: bool = False  # whether a paper's number may be empty
     gap_effect: Effect | None = None  # the dummy for such papers, unless others single them out
-    offset: float | None = None  # for a ranking's baseline, which has no effects, its centre
 
     @property
     def title(self) -> str:
@@ -66,11 +65,6 @@ class Term:
     @property
     def is_dummies(self) -> bool:
         return len(self.categorical_columns) == len(self.columns) > 0
-
-    @property
-    def is_pooled(self) -> bool:
-        """Whether its effects have a common normal prior, as those that a ranking adds do."""
-        return any(column.is_pooled for column in self.categorical_columns)
 
     @property
     def is_years(self) -> bool:

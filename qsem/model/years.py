@@ -76,15 +76,6 @@ def learn_years(
     return replace(decision, pools=pools.levels), _with_largest_first(pools, counts.fitted)
 
 
-def are_recent_papers_behind(dataset: Dataset) -> bool:
-    """Return whether recent papers have had less time to be cited, as `learn_years` judges it."""
-    decision = _decided_in_advance(dataset, "auto", "")
-    if decision is None:
-        counts = dataset.chunks.total(partial(_count_years, "", ("impact",)))
-        decision = _tested(dataset, "", counts.with_count)
-    return decision.on
-
-
 def recency(years: Floats, latest: float) -> Floats:
     """Return 0 for a paper that has had ten years to be cited, rising to 1 for the latest."""
     shares = (years - (latest - RAMP_YEARS)) / RAMP_YEARS
@@ -120,20 +111,6 @@ def pool_years(n_papers: Ints, n_needed: Ints) -> YearPools:
         undated_level = len(levels) - 1
     last_year = years[-1] if years else None
     return YearPools("year", tuple(levels), tuple(first_years), last_year, undated_level)
-
-
-def single_years(dataset: Dataset, takes_later: bool) -> YearPools | None:
-    """Return a level for each year and one for undated papers, unless there is only one year.
-
-    With `takes_later`, papers after the latest year count as being of that year.
-    """
-    counts = dataset.chunks.total(partial(_count_years, "", ("impact",)))
-    years = [year for year in np.flatnonzero(counts.with_count).tolist() if year != NO_YEAR]
-    if len(years) < 2:
-        return None
-    levels = (*map(str, years), MISSING)
-    last_year = LAST_YEAR if takes_later else years[-1]
-    return YearPools("year", levels, (*years, None), last_year, len(years), is_pooled=True)
 
 
 def _decided_in_advance(dataset: Dataset, option: YearOption, works: str) -> YearEffects | None:

@@ -1,259 +1,241 @@
-"""What a ranking adjusts each paper for: the fit's own terms, and year, type and field."""
+"""What a ranking adjusts each paper for: year, type and field, the fit's terms, and named columns."""
 
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass, field, replace
 
-import numpy as np
 import pandas as pd
 
 from qsem.data import columns
 from qsem.data.careers import Careers
-from qsem.data.columns import FIELD, PERHAPS_FIELD, TEAM_SIZE, TYPE, UNIT
+from qsem.data.columns import FIELD, PERHAPS_FIELD, TEAM_SIZE, TYPE, UNIT, ColumnRole
 from qsem.data.dataset import PAPERS, Dataset
-from qsem.data.labels import tidy_text
-from qsem.data.opening import with_columns
 from qsem.data.options import as_names
 from qsem.errors import ModelError
 from qsem.model import learning
-from qsem.model.career_time import latest_year
-from qsem.model.encodings import MISSING, OTHER, Categories, Encoding, Numbers, factorize_lists
-from qsem.model.specification import LOGNORMAL
+from qsem.model.encodings import Numbers
 from qsem.model.terms import Term
-from qsem.model.variables import paper_values, resolve
-from qsem.model.years import single_years
-from qsem.ranking.baselines import BASELINE, baseline_term
+from qsem.model.variables import resolve
+from qsem.ranking.baselines import BASELINE, mean_baseline
+from qsem.ranking.effects import YEAR, CategoryEffects, Effects, TermEffects, YearEffects, varies
+from qsem.ranking.papers import CountedPapers, paper_columns
 from qsem.results.analysis import Analysis
-from qsem.results.companion import adjustments
+from qsem.results.companion import adjustments as terms_of_fit
 
 AUTO = "auto"
-YEAR = "year"
-MOST_POOLED_LEVELS = 500
-KINDS = {"document type": TYPE, "field": FIELD}  # of the categories that "auto" stands for
-
+DOCUMENT_TYPE = "document type"
+KINDS = {DOCUMENT_TYPE: TYPE, "field": FIELD}  # of the categories that "auto" stands for
 NOT_FOUND = "for which no column was found"
+
+_OF_CATEGORIES = (TYPE, FIELD, PERHAPS_FIELD, UNIT)  # even if they are numbered
 _OUTCOMES = {PAPERS: ("impact",)}
+_TYPE_OF_DOCUMENT = re.compile(
+    r"article|paper|book|chapter|conference|proceeding|preprint|letter|journal|thesis|dissertation"
+    r"|\b(reviews?|reports?|notes?)\b",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
 class Adjustments:
-    """The terms of a ranking model, and the data set that has their columns."""
+    """All that bears on a paper's multiple m."""
 
-    dataset: Dataset
-    terms: tuple[Term, ...]
-    years_are_in_doubt: bool  # then their term stays only if the years differ
-    left_out: tuple[str, ...]  # what could not be adjusted for, each with a comma and the reason
+    effects: tuple[Effects, ...]
+    mean_baseline: float | None  # None if no baselines are used
+    left_out: dict[str, str] = field(hash=False)  # why each column or kind is not adjusted for
+    # The kinds, such as field, that the fitted papers lack. Newcomers' own papers adjust for them.
+    open_kinds: tuple[str, ...]
 
-    def without_years(self) -> "Adjustments":
-        """Return the adjustments for years that have turned out not to differ."""
-        terms = tuple(term for term in self.terms if not (term.is_years and term.is_pooled))
-        left_out = ("year, since citations do not clearly differ by year", *self.left_out)
-        return Adjustments(self.dataset, terms, False, left_out)
+    @property
+    def titles(self) -> list[str]:
+        """The names of the columns that are adjusted for."""
+        # A column whose one category was seen varies once newcomers bring a second.
+        all_titles = [one.title for one in self.effects]
+        titles = [
+            one.title for one in self.effects if varies(one) or all_titles.count(one.title) > 1
+        ]
+        if self.mean_baseline is not None:
+            titles.insert(0, BASELINE)
+        return list(dict.fromkeys(titles))
+
+    def without(self, title: str) -> "Adjustments":
+        """Return the adjustments for all but this column."""
+        return replace(self, effects=tuple(one for one in self.effects if one.title != title))
 
 
-def columns_to_adjust(dataset: Dataset, adjust: object) -> tuple[str, ...]:
-    """Return the columns that adjust= names, with "auto" replaced by those that it stands for."""
+def named_columns(dataset: Dataset, adjust: object) -> tuple[str, ...]:
+    """Return the columns that adjust= names, as the data spell them, after any "auto"."""
     names = as_names(adjust)
     if adjust is None or not all(names):
         raise ModelError("adjust must be 'auto', a list of columns, or () for none.")
     given = resolve(dataset, [name for name in names if name != AUTO], "ranking's adjustment")
-    if AUTO not in names:
-        return given
-    if BASELINE in dataset.variables():
-        return tuple(dict.fromkeys([BASELINE, *_matching(dataset, TYPE), *given]))
-    return tuple(dict.fromkeys([YEAR, *_matching(dataset, TYPE, FIELD), *given]))
+    return (AUTO, *given) if AUTO in names else given
 
 
-def further_columns(dataset: Dataset) -> list[str]:
-    """Return all columns that a ranking could reasonably be adjusted for."""
-    if BASELINE in dataset.variables():
-        return _matching(dataset, TYPE, UNIT, TEAM_SIZE)
-    fields = _matching(dataset, FIELD) or _matching(dataset, PERHAPS_FIELD)
-    return [*_matching(dataset, TYPE), *fields, *_matching(dataset, UNIT, TEAM_SIZE)]
-
-
-def unvaried_kinds(dataset: Dataset, names: Sequence[str]) -> dict[str, str | None]:
-    """Return the kinds in which these papers do not vary, each with its one category if that is known.
-
-    There are none unless the `names` include all that "auto" stands for.
-    """
-    if not names or not set(columns_to_adjust(dataset, AUTO)) <= set(names):
-        return {}
-    unvaried = {}
-    for kind, role in KINDS.items():
-        if role == FIELD and BASELINE in names:
-            continue
-        levels = [list(researchers_by_level(dataset, name)) for name in _matching(dataset, role)]
-        if all(len(of_column) < 2 for of_column in levels):
-            categories = [level for of_column in levels for level in of_column if level != MISSING]
-            unvaried[kind] = categories[0] if categories else None
-    return unvaried
-
-
-def last_known_year(analysis: Analysis, names: Sequence[str]) -> int | None:
-    """Return the year after which newcomers' papers need year effects of their own, if any do."""
-    model = analysis.model
-    if YEAR not in names or model.year_effects.on or model.specification.year_effects is False:
-        return None
-    return latest_year(analysis.dataset) if analysis.dataset.has_years() else 0
-
-
-def adjustments_of(analysis: Analysis, names: Sequence[str], family: str) -> Adjustments:
-    """Return the fit's own terms, and a term for each of these columns.
-
-    Without any column, the fit's terms stay as they are. Otherwise all categories are pooled.
-    """
-    fitted_terms = adjustments(analysis)
-    if not names:
-        return Adjustments(analysis.dataset, fitted_terms, False, ())
-
-    dataset = with_columns(analysis.dataset, names)
-    kept_terms = [term for term in fitted_terms if not _is_one_column_of_categories(term)]
-    kept_titles = {term.title for term in kept_terms}
-    encodings: dict[str, Encoding | None] = {}
-    for term in filter(_is_one_column_of_categories, fitted_terms):
-        if not term.is_years:
-            encodings[term.title] = _learned_categories(dataset, term.title)
-    has_baselines = BASELINE in names
-    if has_baselines and BASELINE not in kept_titles:
-        subtracted = baseline_term(dataset)
-        # A mean of ln(citations + 1) is not on the scale of a count's rate, so there it gets a slope.
-        if family == LOGNORMAL:
-            kept_terms.insert(0, subtracted)
-            kept_titles.add(BASELINE)
-    for name in names:
-        if name != YEAR and name not in encodings and name not in kept_titles:
-            encodings[name] = _encoding_of(dataset, name)
-
-    left_out = []
-    year_effects = analysis.model.year_effects
-    reason = _reason_against_years(analysis)
-    wants_years = YEAR in names or not has_baselines
-    if wants_years and reason is None:
-        encodings = {YEAR: single_years(dataset, takes_later=not year_effects.on), **encodings}
-        if encodings[YEAR] is None:
-            left_out.append("year, since the papers are all of one year")
-    elif wants_years:
-        left_out.append(f"year, {reason}")
-    left_out += _left_out(dataset, encodings, kept_titles)
-
-    new_terms = learned_terms(dataset, [part for part in encodings.values() if part is not None])
-    years_are_in_doubt = any(term.is_years for term in new_terms) and not year_effects.on
-    return Adjustments(dataset, (*new_terms, *kept_terms), years_are_in_doubt, tuple(left_out))
-
-
-def _matching(dataset: Dataset, *roles: columns.ColumnRole) -> list[str]:
+def recognised_columns(dataset: Dataset) -> list[str]:
+    """Return the columns that a ranking may use without being asked."""
     names = list(map(str, dataset.variables()))
-    return [name for role in roles for name in columns.all_matching(role, names)]
+    roles = (*_OF_CATEGORIES, TEAM_SIZE)
+    return [BASELINE, *(name for role in roles for name in columns.all_matching(role, names))]
 
 
-def _is_one_column_of_categories(term: Term) -> bool:
-    return len(term.columns) == 1 and term.is_dummies
+def columns_of_kind(papers: CountedPapers, kind: str) -> list[str]:
+    """Return the columns of fields, or those of document types. A person's type is none of them."""
+    careers = papers.careers
+    if kind != DOCUMENT_TYPE:
+        return _matching(careers, KINDS[kind])
+    return [
+        name
+        for name in paper_columns(careers, TYPE)
+        if name not in careers.researchers
+        or columns.key(name) != "type"
+        or any(map(_TYPE_OF_DOCUMENT.search, papers.items(name).names))
+    ]
 
 
-def _reason_against_years(analysis: Analysis) -> str | None:
+def further_columns(papers: CountedPapers, adjustments: Adjustments) -> list[str]:
+    """Return the other columns that a ranking could reasonably be adjusted for."""
+    careers = papers.careers
+    names = columns_of_kind(papers, DOCUMENT_TYPE)
+    if BASELINE not in adjustments.titles:
+        names += _matching(careers, FIELD) or _matching(careers, PERHAPS_FIELD)
+    names += _matching(careers, UNIT) + paper_columns(careers, TEAM_SIZE)
+    return [name for name in names if name not in adjustments.titles]
+
+
+def adjustments_of(
+    analysis: Analysis,
+    papers: CountedPapers,
+    asked_for: Sequence[str],
+    converts_baselines: bool,
+    fewest_researchers: int = 1,
+) -> Adjustments:
+    """Return the effects of the fit's own terms, and of the columns that were asked for.
+
+    A category or year gets an effect only if `fewest_researchers` have it. Unless the family
+    `converts_baselines`, they get a slope like any number.
+    """
+    terms = terms_of_fit(analysis)
+    kept_terms = [term for term in terms if len(term.columns) > 1 or not term.is_dummies]
+    categories = [term.title for term in terms if term not in kept_terms and not term.is_years]
+    names = [*categories, *_without_auto(papers, asked_for)]
+    uses_baselines = BASELINE in names
+    has_years = any(term.is_years for term in terms) or bool(asked_for)
+    if has_years and not uses_baselines:
+        names.append(YEAR)
+
+    left_out: dict[str, str] = {}
+    if BASELINE in papers.careers.papers and AUTO in asked_for and not uses_baselines:
+        left_out[BASELINE] = "which describes people and not papers"
+    effects: list[Effects] = []
+    kept_titles = [term.title for term in kept_terms]
+    converts_baselines &= uses_baselines and BASELINE not in kept_titles
+    for name in sorted(dict.fromkeys(names), key=lambda name: name != YEAR):
+        if name in kept_titles or (name == BASELINE and converts_baselines):
+            continue
+        if name == YEAR:
+            found = _year_effects(analysis, papers, fewest_researchers)
+        else:
+            found = _column_effects(papers, name, name in categories, fewest_researchers)
+        if isinstance(found, str):
+            left_out[name] = found
+        else:
+            effects.append(found)
+    effects += map(TermEffects, kept_terms)
+
+    titles = [one.title for one in effects]
+    open_kinds = []
+    if YEAR in names and analysis.model.specification.year_effects is not False:
+        open_kinds += [] if YEAR in titles else [YEAR]
+    for kind in KINDS if asked_for else ():
+        of_kind = columns_of_kind(papers, kind)
+        if (kind != DOCUMENT_TYPE and uses_baselines) or set(of_kind) & set(titles):
+            continue
+        if AUTO in asked_for:
+            open_kinds.append(kind)
+        if of_kind:
+            left_out.setdefault(of_kind[0], "which was not asked for")
+        else:
+            left_out[kind] = NOT_FOUND
+    mean = mean_baseline(papers) if uses_baselines else None
+    return Adjustments(
+        tuple(effects), mean if converts_baselines else None, left_out, tuple(open_kinds)
+    )
+
+
+def _without_auto(papers: CountedPapers, asked_for: Sequence[str]) -> list[str]:
+    """Replace "auto" by the columns that it stands for."""
+    named = [name for name in asked_for if name != AUTO]
+    if AUTO not in asked_for:
+        return named
+    types = columns_of_kind(papers, DOCUMENT_TYPE)
+    if BASELINE not in named and not _has_baselines(papers):
+        return [*types, *columns_of_kind(papers, "field"), *named]
+    # Baselines that stay the same along every career cannot stand for the years.
+    years = [YEAR] if BASELINE in papers.careers.researchers else []
+    return [BASELINE, *years, *types, *named]
+
+
+def _has_baselines(papers: CountedPapers) -> bool:
+    """A column with one value a person is a baseline only if their field and year explain it."""
+    careers = papers.careers
+    if BASELINE not in careers.papers or BASELINE in careers.person_data_columns:
+        return False
+    if BASELINE not in careers.researchers:
+        return True
+    table = pd.DataFrame({name: papers.items(name).codes[0] for name in _matching(careers, FIELD)})
+    table[YEAR] = papers.years
+    n_cells = len(table.drop_duplicates())
+    table[BASELINE] = papers.values(BASELINE).to_numpy()
+    return len(table.dropna(subset=BASELINE).drop_duplicates()) <= n_cells
+
+
+def _matching(careers: Careers, role: ColumnRole) -> list[str]:
+    names = dict.fromkeys(map(str, [*careers.researchers.columns, *careers.papers.columns]))
+    return columns.all_matching(role, list(names))
+
+
+def _year_effects(
+    analysis: Analysis, papers: CountedPapers, fewest_researchers: int
+) -> Effects | str:
+    """Return the effects of the years, or else the reason why there are none."""
     if analysis.model.specification.year_effects is False:
         return "as year effects were turned off"
-    if not analysis.dataset.has_years():
+    if papers.last_year is None:
         return NOT_FOUND
-    return None
+    return YearEffects.of(papers, fewest_researchers) or "which too few researchers have"
 
 
-def _left_out(
-    dataset: Dataset, encodings: dict[str, Encoding | None], kept_titles: set[str]
-) -> list[str]:
-    """Say which of type and field are not adjusted for, and which other columns cannot be."""
-    left_out = []
-    for name in [name for name, encoding in encodings.items() if encoding is None and name != YEAR]:
-        levels = researchers_by_level(dataset, name)
-        if len(levels) > 1:
-            left_out.append(f"{name}, since no two researchers have the same one")
-        elif MISSING in levels:
-            left_out.append(f"{name}, which is empty")
-    for kind, role in KINDS.items():
-        names = _matching(dataset, role)
-        if role == FIELD and BASELINE in {*encodings, *kept_titles}:
-            continue
-        if not names:
-            left_out.append(f"{kind}, {NOT_FOUND}")
-        elif not any(name in encodings or name in kept_titles for name in names):
-            left_out.append(f"{names[0]}, which was not asked for")
-    return left_out
+def _column_effects(
+    papers: CountedPapers, name: str, is_categorical: bool, fewest_researchers: int
+) -> Effects | str:
+    """Return the effects of a column, or else the reason why it has none."""
+    values = papers.values(name)
+    if values.isna().all():
+        return "which is empty"
+    if not is_categorical and not any(columns.matching(role, [name]) for role in _OF_CATEGORIES):
+        if values.dropna().eq(values.dropna().iloc[0]).all():
+            return "which is the same for all papers"
+        term = _term_of_numbers(Dataset.of(papers.careers), name)
+        if term is not None:
+            return TermEffects(term)
+
+    is_type = name in columns_of_kind(papers, DOCUMENT_TYPE)
+    is_always_used = is_type or is_categorical or columns.matching(FIELD, [name])
+    if papers.items(name).n_researchers.max() < 2 and not is_always_used:
+        return "since no two researchers have the same one"
+    effects = CategoryEffects.of(papers, name, fewest_researchers, is_of_papers=is_type)
+    return effects or "since too few researchers have the same one"
 
 
-def _encoding_of(dataset: Dataset, name: str) -> Encoding | None:
-    """Return how a column is adjusted for, or None if it has nothing to adjust for."""
-    if any(columns.matching(role, [name]) for role in (TYPE, FIELD, PERHAPS_FIELD, UNIT)):
-        return _learned_categories(dataset, name)  # even if they are numbered
-    if len(researchers_by_level(dataset, name)) < 2:
-        return None
+def _term_of_numbers(dataset: Dataset, name: str) -> Term | None:
+    """Return the centred term of a column, if it holds numbers."""
     (encoding,) = learning.learn_encodings(dataset, [(PAPERS, name)], _OUTCOMES).values()
     if not isinstance(encoding, Numbers):
-        return _learned_categories(dataset, name)
-    return replace(encoding, is_logarithmic=bool(columns.matching(TEAM_SIZE, [name])))
-
-
-def _learned_categories(dataset: Dataset, name: str) -> Categories | None:
-    """Return the commonest categories, unless there is only one or they only name the people."""
-    n_researchers = researchers_by_level(dataset, name)
-    if len(n_researchers) < 2:
         return None
-    if max(n_researchers.values()) < 2 and not columns.matching(FIELD, [name]):
-        return None
-    return pooled_categories(name, commonest_first(n_researchers))
-
-
-def pooled_categories(name: str, commonest: Sequence[str]) -> Categories:
-    """Return the encoding of a column, whose categories are given from the commonest down."""
-    levels = sorted(commonest[:MOST_POOLED_LEVELS])
-    return Categories(name, (OTHER, *levels), is_pooled=True, fills_gaps=_stays_with_author(name))
-
-
-def _stays_with_author(name: str) -> bool:
-    """Return whether a paper is probably in the category of its author's others, as with a field."""
-    return any(columns.matching(role, [name]) for role in (FIELD, PERHAPS_FIELD, UNIT))
-
-
-def commonest_first(n_researchers: dict[str, int]) -> list[str]:
-    """Return the categories by their number of researchers, and then by name."""
-    return sorted(n_researchers, key=lambda level: (-n_researchers[level], level))
-
-
-def researchers_by_level(dataset: Dataset, name: str) -> dict[str, int]:
-    """Return how many of all researchers have a paper with a count in each category of a column."""
-    return dataset.chunks.total(partial(researchers_by_level_in, name))
-
-
-def researchers_by_level_in(name: str, careers: Careers) -> dict[str, int]:
-    """Return the same as `researchers_by_level`, for these careers alone."""
-    has_count = careers.papers["impact"].notna().to_numpy()
-    values = paper_values(careers, PAPERS, name)
-    codes, distinct = factorize_lists(values, fills_gaps=_stays_with_author(name))
-    levels = [MISSING, *tidy_text(pd.Series(distinct))]
-    pairs = pd.unique((careers.owners * len(levels) + codes + 1)[has_count])
-    counts: dict[str, int] = {}
-    count_of_code = np.bincount(pairs % len(levels), minlength=len(levels))
-    for level, count in zip(levels, count_of_code, strict=True):
-        if count:
-            counts[level] = counts.get(level, 0) + int(count)
-    return counts
-
-
-def term_of(encoding: Encoding, prefix: str = "") -> Term:
-    """Return a column's term, with names for its effects that no term of a fit can have."""
+    encoding = replace(encoding, is_logarithmic=bool(columns.matching(TEAM_SIZE, [name])))
     term = learning.term_of([(encoding, None)])
-    effects = [replace(effect, name=f"({prefix}{effect.label})") for effect in term.effects]
-    return replace(term, effects=tuple(effects))
-
-
-def learned_terms(dataset: Dataset, encodings: Sequence[Encoding], prefix: str = "") -> list[Term]:
-    """Return a centred term for each encoding."""
-    terms = {encoding.name: (PAPERS, term_of(encoding, prefix)) for encoding in encodings}
-    tallies = learning.tally_terms(dataset, terms, _OUTCOMES)
-    learned = []
-    for name, (_, term) in terms.items():
-        term = learning.centred(term, tallies[name])
-        if term.gap_effect is not None:
-            term = replace(term, gap_effect=replace(term.gap_effect, name=f"({name} is missing)"))
-        learned.append(term)
-    return learned
+    term = replace(term, effects=(replace(term.effects[0], name=name),))
+    return learning.centred(
+        term, learning.tally_terms(dataset, {name: (PAPERS, term)}, _OUTCOMES)[name]
+    )

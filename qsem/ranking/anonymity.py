@@ -1,4 +1,8 @@
-"""Taking out of a reference the categories that are so small that they would describe a person."""
+"""Keeping out of a reference all that would describe a person.
+
+Its models are fitted anew, without an effect for any year or category that few researchers have. So
+nothing about those can be worked out from the other effects.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -14,11 +18,14 @@ from qsem.data.careers import Careers
 from qsem.data.dataset import Dataset
 from qsem.errors import ModelError, quote
 from qsem.model.design import Design, WorksDesign
-from qsem.model.encodings import Categories, Encoding, Numbers
+from qsem.model.encodings import Categories, Encoding, Numbers, whole_years
 from qsem.model.learning import tally_of
 from qsem.model.terms import Effect, Term, ValuesOf
 from qsem.model.variables import paper_values, person_values
-from qsem.ranking.constant import AnyModel, with_terms
+from qsem.ranking.conclusion import FEWEST_FOR_A_POPULATION
+from qsem.ranking.effects import Effects, TermEffects
+from qsem.ranking.members import Ranker
+from qsem.ranking.model import RankingModel
 from qsem.results.analysis import Analysis
 from qsem.results.tables import parameter_table
 
@@ -59,18 +66,23 @@ def anonymous_parameters(analysis: Analysis) -> pd.DataFrame:
     design = analysis.model.design
     terms = [(_Rows(design, None), term) for term in design.person_terms]
     for works in design.works:
-        terms += [(_Rows(design, works), term) for term in works.terms if not term.is_years]
+        terms += [(_Rows(design, works), term) for term in works.terms]
 
     small_columns = set()
-    gap_labels = []
+    other_labels = []
     for rows, term in terms:
+        if term.is_years:
+            # A pool may be one person's, and its name tells of the first and last paper in it.
+            if _has_small_cell(_count_members(dataset, rows, [_years])):
+                other_labels += [effect.label for effect in term.effects]
+            continue
         cells = [_cells_of(dataset, rows, column) for column in term.columns]
         if _has_small_cell(_count_members(dataset, rows, cells)):
             small_columns |= {column.name for column in term.columns}
         if term.gap_effect and _has_small_cell(
             _count_members(dataset, rows, [partial(_gaps, term)])
         ):
-            gap_labels.append(term.gap_effect.label)
+            other_labels.append(term.gap_effect.label)
 
     labels = []
     for _, term in terms:
@@ -78,28 +90,47 @@ def anonymous_parameters(analysis: Analysis) -> pd.DataFrame:
             labels += [effect.label for effect in term.effects]
 
     table = parameter_table(analysis.estimates)
-    hidden = table["lhs"].isin(labels) | table["rhs"].isin(labels + gap_labels)
+    hidden = table["lhs"].isin(labels) | table["rhs"].isin(labels + other_labels)
     if labels:  # these could give the hidden effects away
         hidden |= table["op"].isin(["~1", ":="])
     if small_groups(analysis):
-        hidden |= table["group"].isin(small_groups(analysis)) | (table["op"] == ":=")
+        hidden |= table["group"].isin(small_groups(analysis)) | table["op"].isin(["~1", ":="])
     return table[~hidden].reset_index(drop=True)
 
 
-def anonymous_model(model: AnyModel, analysis: Analysis, dataset: Dataset) -> AnyModel:
-    """Return the ranking model without the effects of small categories."""
-    papers = replace(analysis.model.design.papers, outcomes={"impact": "impact"})
+def anonymous_model(ranker: Ranker, adjust: object) -> RankingModel:
+    """Return the ranker's model, fitted without the effects of small categories."""
+    members = ranker.members(adjust)
+    size = ranker.population(members).n_researchers
+    if size < FEWEST_FOR_A_POPULATION:
+        raise ModelError(
+            f"A reference needs {FEWEST_FOR_A_POPULATION} researchers with citation counts, and this "
+            f"fit has {size}. So few would be described one by one. Save a larger population."
+        )
+    dataset = Dataset.of(members.sample.careers)
+    papers = replace(ranker.analysis.model.design.papers, outcomes={"impact": "impact"})
     rows = _Rows(Design((papers,)), papers)
-    terms = tuple(_without_small_categories(dataset, rows, term) for term in model.terms)
-    return with_terms(model, terms)
+    adjustments = ranker.adjustments(adjust, FEWEST_MEMBERS)
+
+    # While it is fitted, a term must still know the small categories, to give them no effect.
+    fitted: list[Effects] = []
+    saved: list[Effects] = []
+    for effects in adjustments.effects:
+        to_fit = to_save = effects
+        if isinstance(effects, TermEffects):
+            term = _without_small_categories(dataset, rows, effects.term)
+            to_fit = TermEffects(effects.term.keeping(term.all_effects.__contains__))
+            to_save = TermEffects(term)
+        if to_fit.size:
+            fitted.append(to_fit)
+            saved.append(to_save)
+    model = ranker.model(adjust, replace(adjustments, effects=tuple(fitted)))
+    return replace(model, adjustments=replace(adjustments, effects=tuple(saved)))
 
 
 def _without_small_categories(dataset: Dataset, rows: _Rows, term: Term) -> Term:
-    if term.is_years or not term.columns or term.offset is not None:
-        return term
     columns = tuple(_without_small_levels(dataset, rows, column) for column in term.columns)
-    if not term.is_pooled:
-        _check_describes_nobody(dataset, rows, term, columns)
+    _check_describes_nobody(dataset, rows, term, columns)
     smaller = replace(term, columns=columns)
     levels = [column.levels for column in smaller.categorical_columns]
 
@@ -186,6 +217,10 @@ def _departs(column: Numbers, usual: float, values_of: ValuesOf, counted: Flags)
     """Return 1 for a row with another value than the usual one, 0 for that, and _GAP for none."""
     numbers = column.numbers(values_of(column.name))
     return np.where(np.isnan(numbers), _GAP, numbers != usual)
+
+
+def _years(values_of: ValuesOf, counted: Flags) -> Ints:
+    return whole_years(values_of("year"))
 
 
 def _gaps(term: Term, values_of: ValuesOf, counted: Flags) -> Flags:

@@ -83,6 +83,9 @@ def _of_one_person(
     people: _People, table: pd.DataFrame, reliability: float, population: str
 ) -> Conclusion:
     shares = table[["percentile", "percentile_lower", "percentile_upper"]].iloc[0] / 100
+    if shares.isna().any():
+        caution = f"Too few people define {population} to place {people.named([0])} in it."
+        return Conclusion(caution, caution)
     share, lower, upper = map(percent, shares)
     text = (
         f"{people.named([0])} has a higher Q than {share} of {population}, with a 95% interval from "

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,28 +11,69 @@ from qsem.arrays import Floats
 from qsem.data.careers import Careers
 from qsem.data.dataset import Dataset
 from qsem.data.engines.engine import table_of
+from qsem.data.opening import with_columns
 from qsem.data.options import as_names
 from qsem.errors import QsemError, counted, listing
-from qsem.model.encodings import MISSING, Categories
-from qsem.ranking.adjustments import columns_to_adjust, further_columns, researchers_by_level
-from qsem.ranking.estimation import ranking_model_of
+from qsem.model.career_time import check_has_years, last_year_of
+from qsem.model.encodings import MISSING
+from qsem.ranking.adjustments import (
+    Adjustments,
+    adjustments_of,
+    further_columns,
+    named_columns,
+    recognised_columns,
+)
+from qsem.ranking.effects import CategoryEffects, varies
+from qsem.ranking.estimation import Estimate, estimate
+from qsem.ranking.evidence import AdjustedPapers
 from qsem.ranking.forecast.estimation import forecast_model_of
+from qsem.ranking.forecast.model import ForecastModel
 from qsem.ranking.forecast.request import Request
-from qsem.ranking.model import RankingModel
+from qsem.ranking.likelihoods import Counts, Family, Logarithms, Rounded
+from qsem.ranking.model import Population, RankingModel
 from qsem.ranking.names import find_people
+from qsem.ranking.newcomers import rank_newcomers
+from qsem.ranking.papers import CountedPapers
 from qsem.ranking.table import Context, Ranking, checked_top
 from qsem.results.analysis import Analysis
+from qsem.threads import one_thread
 
 _MOST_ALONE = 0.5  # as a share of the papers
 
 
+class Members(NamedTuple):
+    """A fit's data with the columns that a ranking needs, and the papers that it is fitted to."""
+
+    dataset: Dataset
+    sample: CountedPapers  # all of them, or past a million those of some whole careers
+
+    def papers(self, ids: np.ndarray | None = None) -> CountedPapers:
+        """Return the papers of these researchers, or of everyone."""
+        if ids is not None:
+            careers = self.dataset.careers_where(lambda chunk_ids: chunk_ids.isin(ids))
+        elif self.sample.n_researchers < self.dataset.n_researchers:
+            careers = self.dataset.careers()
+        else:
+            return self.sample
+        return CountedPapers(careers, self.sample.last_year)
+
+
+class Fitted(NamedTuple):
+    """A model with a constant Q, and the last round of its fit."""
+
+    model: RankingModel
+    estimate: Estimate
+
+
 class Ranker:
-    """Ranks against one fit, and keeps the ranking model of each choice of adjustments."""
+    """Ranks against one fit, and keeps the models that it has fitted."""
 
     def __init__(self, analysis: Analysis) -> None:
-        self._analysis = analysis
+        self.analysis = analysis
         self._request: Request | None = None
-        self._models: dict[tuple[bool, tuple[str, ...]], tuple[Any, Dataset]] = {}
+        self._members: dict[frozenset[str], Members] = {}
+        self._fits: dict[tuple[Family, Adjustments], Fitted] = {}
+        self._forecasts: dict[RankingModel, ForecastModel] = {}
 
     def forecasting(self, request: Request | None) -> "Ranker":
         """Return a ranker that forecasts as requested. It shares the models that have been fitted."""
@@ -40,88 +81,158 @@ class Ranker:
         ranker._request = request
         return ranker
 
-    def model(self, adjust: object) -> tuple[Any, Dataset]:
-        """Return the ranking model for a value of adjust=, and the data set that has its columns."""
-        return self._model_for(columns_to_adjust(self._analysis.dataset, adjust))
+    def members(self, adjust: object) -> Members:
+        """Return the data for a value of adjust=. An engine may have to read further columns."""
+        dataset = self.analysis.dataset
+        names = [*recognised_columns(dataset), *named_columns(dataset, adjust)]
+        unread = frozenset(names).intersection(dataset.unread_columns)
+        if unread not in self._members:
+            wider = with_columns(dataset, sorted(unread))
+            sample = wider.sample()
+            self._members[unread] = Members(wider, CountedPapers(sample, last_year_of(sample)))
+        return self._members[unread]
 
-    def _model_for(self, names: tuple[str, ...]) -> tuple[Any, Dataset]:
-        is_forecast = self._request is not None
-        if (is_forecast, names) not in self._models:
-            model_of = forecast_model_of if is_forecast else ranking_model_of
-            self._models[is_forecast, names] = model_of(self._analysis, names)
-        model, dataset = self._models[is_forecast, names]
-        return (replace(model, request=self._request) if is_forecast else model), dataset
+    def adjustments(self, adjust: object, fewest_researchers: int = 1) -> Adjustments:
+        """Return what a value of adjust= adjusts for."""
+        papers = self.members(adjust).sample
+        asked_for = named_columns(self.analysis.dataset, adjust)
+        converts_baselines = not isinstance(self._family(papers), Counts)
+        return adjustments_of(
+            self.analysis, papers, asked_for, converts_baselines, fewest_researchers
+        )
+
+    @one_thread()
+    def fitted(self, members: Members, adjustments: Adjustments) -> Fitted:
+        """Return the model of a constant Q with these adjustments."""
+        family = self._family(members.sample)
+        if (family, adjustments) not in self._fits:
+            last = estimate(AdjustedPapers(members.sample, adjustments), family)
+            grid = last.marginal.grid(last.nodes, last.log_weights)
+            suited = last.observed.parameters.family
+            model = RankingModel(self.population(members), suited, adjustments, grid)
+            self._fits[family, adjustments] = Fitted(model, last)
+        return self._fits[family, adjustments]
+
+    @one_thread()
+    def model(self, adjust: object, adjustments: Adjustments | None = None) -> RankingModel:
+        """Return the model for a value of adjust=, perhaps with other effects than it would have."""
+        members = self.members(adjust)
+        if self._request is not None:
+            check_has_years(members.sample.last_year is not None, "A forecast")
+        constant, last = self.fitted(members, adjustments or self.adjustments(adjust))
+        if self._request is None:
+            return constant
+        if constant not in self._forecasts:
+            curve_years = self.analysis.model.longest_career
+            self._forecasts[constant] = forecast_model_of(constant, last, curve_years)
+        return replace(self._forecasts[constant], request=self._request)
 
     def rank_members(
         self, wanted: Sequence[object] | None, top: int | None, adjust: object
     ) -> Ranking:
         """Rank the wanted researchers, or everyone. Only their careers are collected."""
-        everyone = self._analysis.dataset
+        everyone = self.analysis.dataset
         ids = None if wanted is None else _ids_of(wanted, everyone)
         checked_top(top, everyone.n_researchers if ids is None else len(ids))
-        model, dataset = self.model(adjust)
-        careers = _careers_of(dataset, ids)
+        model = self.model(adjust)
+        members = self.members(adjust)
+        papers = members.papers(ids)
 
-        remarks = self._remarks_on_the_fit(model) + _remarks_on_categories(model, dataset)
+        remarks = self._remarks_on_the_fit(model) + _remarks_on_categories(model, members.sample)
         context = Context(
-            population=f"the population of the {dataset.n_researchers:,} researchers of the fit",
-            are_everyone=len(careers.researchers) == dataset.n_researchers,
-            remarks=tuple(remarks),
+            population=f"the population of the {everyone.n_researchers:,} researchers of the fit",
+            are_everyone=papers.n_researchers == everyone.n_researchers,
+            remarks=(*remarks, *papers.remarks_on_years()),
             asked_for=as_names(adjust),
-            other_scores=self._other_scores(model, adjust, ids),
+            other_scores=self._other_scores(model, adjust, papers),
         )
-        return model.rank(careers, top, context)
+        return model.rank(papers, top, context)
 
     def rank_newcomers(self, careers: Careers, top: int | None, adjust: object) -> Ranking:
         """Rank researchers who need not have been fitted."""
-        model, _ = self.model(adjust)
+        if self._request is not None:
+            check_has_years(last_year_of(careers) is not None, "A forecast")
+        model = self.model(adjust)
         remarks = self._remarks_on_the_fit(model)
-        counts_to_date = self._analysis.model.year_effects.on
+        counts_to_date = self.counts_to_date(model)
         if counts_to_date:
             remarks.append("Their citations are taken to be from the same download.")
         # No output of the ranking may replace the fit's files either.
-        careers = replace(careers, files=(*careers.files, *self._analysis.dataset.files))
-        return model.rank_newcomers(careers, top, "the fit", counts_to_date, remarks)
+        careers = replace(careers, files=(*careers.files, *self.analysis.dataset.files))
+        ranking = rank_newcomers(model, careers, top, "the fit", counts_to_date, remarks)
+        ranking.basis = replace(
+            ranking.basis, context=replace(ranking.basis.context, asked_for=as_names(adjust))
+        )
+        return ranking
 
-    def other_model(self, model: RankingModel) -> RankingModel | None:
+    def counts_to_date(self, model: RankingModel) -> bool:
+        """Return whether the model's effects of years hold for one download only."""
+        return self.analysis.model.year_effects.on and "year" in model.adjusted_for
+
+    def other_model(self, model: RankingModel, adjust: object) -> RankingModel | None:
         """Return the forecast's model for a ranking's and back, if that model is this ranker's."""
-        for (is_forecast, names), (known, _) in self._models.items():
-            if known.grid is model.grid and self._analysis.dataset.has_years():
-                return self.forecasting(None if is_forecast else Request())._model_for(names)[0]
-        return None
+        own = [*(fitted.model for fitted in self._fits.values()), *self._forecasts.values()]
+        if model.population.last_year is None or not any(one.grid is model.grid for one in own):
+            return None
+        return self.forecasting(None if isinstance(model, ForecastModel) else Request()).model(
+            adjust
+        )
 
+    def _family(self, papers: CountedPapers) -> Family:
+        """Return the fit's count family, which a forecast does not take, or else the default."""
+        model = self.analysis.model
+        if model.for_counts and self._request is None:
+            return Counts(model.family)  # type: ignore[arg-type]
+        return Logarithms() if papers.impact.min() < 0 else Rounded()
+
+    def population(self, members: Members) -> Population:
+        """Return the description of those whom the models are fitted to."""
+        dataset = members.dataset
+        sample = members.sample
+        n_without_count = sample.n_researchers - np.count_nonzero(np.bincount(sample.owners))
+        return Population(
+            description=self.analysis.described_data(),
+            n_researchers=dataset.n_researchers - int(n_without_count),
+            last_year=sample.last_year,
+            is_simulated=dataset.is_simulated,
+            window=dataset.origin.window,
+            database=dataset.origin.database,
+        )
+
+    @one_thread()
     def _other_scores(
-        self, model: RankingModel, adjust: object, ids: np.ndarray | None
+        self, model: RankingModel, adjust: object, papers: CountedPapers
     ) -> dict[str, Floats]:
-        """Return the scores under each further adjustment that the data allow."""
-        everyone = self._analysis.dataset
-        used = [*model.adjusted_for, *columns_to_adjust(everyone, adjust)]
+        """Return the scores less the typical Q, under each further adjustment that the data allow."""
         scores = {}
-        for name in further_columns(everyone):
-            if name in used:
+        for name in further_columns(self.members(adjust).sample, model.adjustments):
+            if name in named_columns(self.analysis.dataset, adjust):
                 continue
+            wider = [*as_names(adjust), name]
             try:
-                other, dataset = self.model([*as_names(adjust), name])
+                adjustments = self.adjustments(wider)
             except QsemError:
                 continue  # a column that nobody asked for must not stop the ranking
-            if name in other.adjusted_for:
-                scores[name] = other.posterior(_careers_of(dataset, ids)).mean
+            if name in adjustments.titles:
+                other = self.model(wider, adjustments)
+                posterior = other.posterior(other.observed(papers))
+                scores[name] = posterior.mean - posterior.typical
         return scores
 
     def _remarks_on_the_fit(self, model: RankingModel) -> list[str]:
         remarks = self._unused_covariates(model)
-        if self._analysis.model.specification.has_syntax or self._analysis.dataset.other_works:
+        if self.analysis.model.specification.has_syntax or self.analysis.dataset.other_works:
             remarks.append(
                 "The ranking does not use the fit's syntax or other works, except that it adjusts for "
                 "the paper covariates, whose effects it estimates anew."
             )
-        if self._analysis.model.for_counts and self._request is not None:
-            remarks.append("A forecast is of ln(citations + 1), whatever the fit's family is.")
+        if self.analysis.model.for_counts and self._request is not None:
+            remarks.append("A forecast is in the default family, whatever the fit's family is.")
         return remarks
 
     def _unused_covariates(self, model: RankingModel) -> list[str]:
         """Say that the fit's person covariates and groups do not enter the ranking."""
-        specification = self._analysis.model.specification
+        specification = self.analysis.model.specification
         names = [
             *specification.covariates,
             *as_names(specification.group),
@@ -142,36 +253,29 @@ def _ids_of(wanted: Sequence[object], dataset: Dataset) -> np.ndarray:
     return people.index[np.unique(find_people(wanted, people, aliases))].to_numpy()
 
 
-def _careers_of(dataset: Dataset, ids: np.ndarray | None) -> Careers:
-    if ids is None:
-        return dataset.careers()
-    return dataset.careers_where(lambda chunk_ids: chunk_ids.isin(ids))
-
-
-def _remarks_on_categories(model: RankingModel, dataset: Dataset) -> list[str]:
-    """Say where categories are empty, or are one person's, so that they are hard to adjust for."""
+def _remarks_on_categories(model: RankingModel, papers: CountedPapers) -> list[str]:
+    """Say where categories are empty, rare or one person's, so that they are hard to adjust for."""
     remarks = []
-    for term in model.terms:
-        if len(term.columns) != 1 or not isinstance(term.columns[0], Categories):
+    for effects in model.adjustments.effects:
+        if not isinstance(effects, CategoryEffects) or not varies(effects):
             continue
-        n_researchers = researchers_by_level(dataset, term.title)
-        alone = [level for level in sorted(n_researchers) if n_researchers[level] == 1]
-        share_alone = sum(effect.centre for effect in term.effects if effect.levels[0] in alone)
-        if alone and not term.is_pooled:
-            named = listing([f"{term.title} {level}" for level in alone])
+        title = effects.title
+        items = papers.items(title)
+        if items.totals[items.n_researchers == 1].sum() > _MOST_ALONE * len(papers.rows):
             remarks.append(
-                f"Papers in a category of one person are compared with nobody: {named}. They say "
-                "nothing about Q. With adjust='auto' they do."
-            )
-        elif share_alone > _MOST_ALONE:
-            remarks.append(
-                f"Most papers have a {term.title} that only one of the researchers has, so a "
-                f"difference may be due to the person or to the {term.title}. A larger population, "
+                f"Most papers have a {title} that only one of the researchers has, so a "
+                f"difference may be due to the person or to the {title}. A larger population, "
                 "as a reference (--reference), can tell which."
             )
-        if term.is_pooled and MISSING in n_researchers:
+        if MISSING in items.names:
+            n_researchers = int(items.n_researchers[items.names.index(MISSING)])
             remarks.append(
-                f"Papers of {counted(n_researchers[MISSING], 'researcher')} have no {term.title}, "
+                f"Papers of {counted(n_researchers, 'researcher')} have no {title}, "
                 "and say less about Q."
+            )
+        if effects.size < len(items.names):
+            remarks.append(
+                f"Only the {effects.size:,} commonest of the {len(items.names):,} values of {title} "
+                "have an effect. Papers with the others say less about Q."
             )
     return remarks

@@ -1,12 +1,195 @@
-"""Files that earlier releases saved, brought to the current format."""
+"""Files that earlier releases saved, brought to the current format one format at a time."""
 
 import re
+from dataclasses import asdict
 from itertools import count, product
-from typing import Any
+from typing import Any, Literal
 
-from qsem.model.encodings import MISSING
+import numpy as np
+from pydantic import Field, NonNegativeFloat, PositiveFloat
+
+from qsem.arrays import Floats
+from qsem.data.labels import spelling_key
+from qsem.model.design import effects_of
+from qsem.model.encodings import MISSING, Categories, YearPools
+from qsem.model.terms import Term
+from qsem.ranking.adjustments import DOCUMENT_TYPE, Adjustments
+from qsem.ranking.conversion import converted
+from qsem.ranking.effects import YEAR, CategoryEffects, Effects, TermEffects, YearEffects
+from qsem.ranking.likelihoods import Counts
+from qsem.ranking.papers import items_of
+from qsem.ranking.schema import Finite, SavedDriftGrid, SavedGrid, check_term, saved_grid
 
 Content = dict[str, Any]
+
+_NO_CATEGORY = "(other)"  # in format 2, the first level of a pooled column
+
+
+class _OldCounts(Finite):
+    """The estimates of a count family. With them, the grid has a luck of 1."""
+
+    family: Literal["poisson", "negative_binomial"]
+    luck: PositiveFloat
+    coefficients: list[float]
+    luck_is_uncertain: bool = False  # then a coefficient before the effects is a change in luck
+
+
+class _OldModel(Finite):
+    """A model of format 2. Its coefficients are the mean of Q, any slope on log_n, and the effects."""
+
+    terms: list[Term]
+    mean_log_n: float | None
+    var_log_n: NonNegativeFloat = 0.0
+    count_estimates: _OldCounts | None
+    left_out: tuple[str, ...] = ()
+    unvaried: dict[Literal["document type", "field"], str | None] = Field({})
+    last_known_year: int | None = None  # 0 if the papers had no years
+
+
+def from_format_2(content: Content) -> Content:
+    """Format 2 had an additive model of impact, in which the number of papers predicted Q."""
+    years = [one for term in content["terms"] for one in term["columns"] if one["kind"] == "years"]
+    if content["downloaded"] is None and not all(one.get("is_pooled") for one in years):
+        raise ValueError("year effects and the download's year go together")
+    forecast = content.get("forecast")
+    last_year = content.get("last_known_year") or None
+    if forecast is not None:
+        last_year = forecast["last_year"]
+    elif years:
+        last_year = years[0]["last_year"]
+
+    n_researchers = re.findall(r"([\d,]+) researcher", content["data"])[0]
+    population = {name: content[name] for name in ("is_simulated", "window", "database")}
+    population["description"] = content["data"]
+    population["n_researchers"] = int(n_researchers.replace(",", ""))
+    population["last_year"] = last_year
+    migrated = content | _model_of(content, SavedGrid) | {"population": population, "version": 3}
+    if forecast is not None:
+        model = _model_of(forecast, SavedDriftGrid)
+        migrated["forecast"] = forecast | model | {"population": population}
+    return migrated
+
+
+def _model_of(content: Content, grid_type: type[SavedGrid]) -> Content:
+    """Return the family, adjustments and grid for a model of format 2."""
+    old = _OldModel.model_validate(content)
+    grid = grid_type.model_validate(content["grid"]).arrays()
+    counts = old.count_estimates
+    n_first = 1 + (old.mean_log_n is not None) + bool(counts and counts.luck_is_uncertain)
+    size = n_first + len(effects_of(old.terms))
+    if grid["coefficients"].shape[1] != size or (counts and len(counts.coefficients) != size):
+        raise ValueError("the grid does not fit the terms")
+    if len({effect.name for effect in effects_of(old.terms)}) < size - n_first:
+        raise ValueError("two effects have one name")
+
+    if old.mean_log_n is not None:  # what the number of papers predicted is now part of Var(Q)
+        predicted = grid["coefficients"][:, 1] ** 2 * old.var_log_n
+        grid["ratios"] = grid["ratios"] + predicted / grid["luck"]
+    effects, mapping = _effects_of(old, n_first, grid["roots"][grid["weights"].argmax()])
+    grid["coefficients"] = grid["coefficients"] @ mapping.T
+    grid["roots"] = grid["roots"] @ mapping.T
+    if counts is None:
+        family, grid = converted(effects, grid)
+    else:
+        family = Counts(counts.family)
+        grid["luck"] *= counts.luck
+        grid["ratios"] /= counts.luck
+        grid["roots"] /= np.sqrt(counts.luck)
+
+    open_kinds = [kind for kind, category in old.unvaried.items() if category is None]
+    offsets = [term["offset"] for term in content["terms"] if term.get("offset") is not None]
+    adjustments = Adjustments(
+        effects=tuple(effects),
+        mean_baseline=offsets[0] if offsets else None,
+        left_out=dict(reason.split(", ", 1) for reason in old.left_out),
+        open_kinds=(YEAR, *open_kinds) if old.last_known_year == 0 else tuple(open_kinds),
+    )
+    return {"family": asdict(family), "adjustments": asdict(adjustments), "grid": saved_grid(grid)}
+
+
+def _effects_of(old: _OldModel, n_first: int, root: Floats) -> tuple[list[Effects], Floats]:
+    """Return the new effects, and the matrix that turns the old coefficients into theirs."""
+    identity = np.eye(root.shape[1])
+    ends = n_first + np.cumsum([0, *(len(term.all_effects) for term in old.terms)])
+    rows_by_term = np.split(identity, ends)[1:-1]
+    of_mean = identity[0].copy()
+    effects: list[Effects] = []
+    blocks = []
+    for term, rows in zip(old.terms, rows_by_term, strict=True):
+        centres = np.array([effect.centre for effect in term.all_effects])
+        if not term.columns:  # a constant, which held the centres that the file left out
+            of_mean += (1 - centres) @ rows
+        elif len(term.columns) == 1 and term.is_dummies:
+            if not term.effects:  # the file left out all its categories
+                continue
+            check_term(term)
+            # The constant, which comes last, is minus the effects times those centres.
+            are_hidden = term.is_years and not centres.any()
+            shares = (
+                -np.linalg.lstsq(root[:, :-1], root[:, -1])[0] @ rows[:, :-1].T
+                if are_hidden
+                else centres
+            )
+            one, of_levels = _level_effects(term, rows, shares.clip(0))
+            of_average = one.shares @ of_levels
+            of_mean += of_average - centres @ rows
+            effects.append(one)
+            blocks.append(of_levels - of_average)
+        elif term.all_effects:
+            effects.append(TermEffects(term))
+            blocks.append(rows)
+
+    # A year or category that all papers had has no effect.
+    known: list[Effects] = []
+    for kind, category in old.unvaried.items():
+        if category is not None:
+            title = kind.replace(" ", "_")
+            known.append(CategoryEffects(title, (category,), (1.0,), kind == DOCUMENT_TYPE))
+    if old.last_known_year and not any(term.is_years for term in old.terms):
+        known.append(YearEffects((old.last_known_year,), (1.0,)))
+    return effects + known, np.vstack([of_mean, *blocks, np.zeros((len(known), len(identity)))])
+
+
+def _level_effects(
+    term: Term, rows: Floats, shares: Floats
+) -> tuple[YearEffects | CategoryEffects, Floats]:
+    """Return the effects for a term of dummies, and each one's row of old coefficients."""
+    (column,) = term.categorical_columns
+    has_level = np.array(
+        [[one.levels == (level,) for one in term.effects] for level in column.levels]
+    )
+    of_levels = has_level @ rows
+    shares = has_level @ shares
+    shares[0] = max(1 - shares.sum(), 0)
+    if isinstance(column, YearPools):
+        dated = sorted((year, place) for place, year in enumerate(column.first_years) if year)
+        places = [place for _, place in dated]
+        if column.undated_level is not None:
+            places.append(column.undated_level)
+        years = tuple(year for year, _ in dated)
+        return YearEffects(years, _normalised(shares[places])), of_levels[places]
+
+    # A list had an effect of its own. Now its items have those that come nearest to that.
+    first = int(column.levels[0] == _NO_CATEGORY)
+    lists = [items_of(level) for level in _with_gaps_named(column)[first:]]
+    names = {spelling_key(item): item for items in lists for item in items}
+    has_item = np.array([np.isin(list(names), list(map(spelling_key, items))) for items in lists])
+    in_lists = has_item / has_item.sum(axis=1, keepdims=True)
+    roots = np.sqrt(shares[first:, None] + 1e-9)
+    of_items = np.linalg.lstsq(in_lists * roots, of_levels[first:] * roots)[0]
+    item_shares = _normalised(shares[first:] @ in_lists)
+    return CategoryEffects(column.name, tuple(names.values()), item_shares), of_items
+
+
+def _with_gaps_named(column: Categories) -> list[str]:
+    """Among true and false, format 1 had NA as a level. It is now read as a gap."""
+    if set(map(spelling_key, column.levels)) == {"true", "false", "na"}:
+        return [MISSING if level == "NA" else level for level in column.levels]
+    return list(column.levels)
+
+
+def _normalised(shares: Floats) -> tuple[float, ...]:
+    return tuple((shares / shares.sum()).tolist())
 
 
 def from_format_1(content: Content) -> Content:
@@ -23,7 +206,7 @@ def from_format_1(content: Content) -> Content:
 
 
 def _var_log_n(content: Content) -> float:
-    """Only percentiles need it, which format 1 did not have. With covariates it is too small."""
+    """Format 1 has it only among the parameters. With covariates it is too small."""
     rows = [
         row
         for row in content["parameters"]

@@ -1,272 +1,169 @@
-"""The ranking model: the posterior of a fit's companion, which ranks its members or newcomers."""
+"""The ranking's model, with the posterior of its parameters. It scores members and newcomers alike."""
 
-import re
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
-from qsem.arrays import Floats
-from qsem.data import columns
-from qsem.data.careers import Careers, years_of
-from qsem.data.numbers import is_number_column
-from qsem.errors import DataError, listing, quote
-from qsem.model.career_time import CURVE_COLUMNS, check_has_years
-from qsem.model.encodings import Categories, YearPools
-from qsem.model.terms import Term
-from qsem.ranking.adjustments import NOT_FOUND, YEAR
-from qsem.ranking.career_summaries import (
-    CareerSummaries,
-    CountEstimates,
-    at_each_node,
-    career_summaries,
-    mean_by_researcher,
-)
+from qsem.model.families import check_counts
+from qsem.ranking.adjustments import NOT_FOUND, Adjustments, columns_of_kind
+from qsem.ranking.effects import YEAR
+from qsem.ranking.evidence import AdjustedPapers, CareerSummaries, Observed, Parameters, settled
 from qsem.ranking.grid import Grid
-from qsem.ranking.new_columns import new_terms, with_columns_renamed
+from qsem.ranking.likelihoods import Counts, Family, Guesses
+from qsem.ranking.papers import CountedPapers
 from qsem.ranking.posterior import JointPosterior
-from qsem.ranking.sharing import sharing_of
-from qsem.ranking.stretching import stretch_of
 from qsem.ranking.table import Basis, Context, Outlook, Ranking, checked_top, ranking_of
-from qsem.ranking.unseen import Unseen, extended_grid, unseen_of, with_doubt_about_gaps
-from qsem.ranking.usual import centres_by_column, corrections_of, effects_by_column, less
-from qsem.text import joined
+from qsem.ranking.unseen import Unseen, doubt_about_categories, extended_grid, unseen_effects
 from qsem.threads import one_thread
+
+_MOST_ROUNDS = 30
+_SHORTEST_STEP = 0.01
+
+
+@dataclass(frozen=True)
+class Population:
+    """The researchers whom a model was fitted to."""
+
+    description: str
+    n_researchers: int  # with a paper that has a count
+    last_year: int | None
+    is_simulated: bool
+    window: str | None
+    database: str | None
 
 
 @dataclass(frozen=True, eq=False)
 class RankingModel:
-    """It adjusts each paper by its terms, and knows of the person only their productivity."""
+    """It converts each paper to the average one, and knows nothing else of a person."""
 
-    terms: tuple[Term, ...]
-    mean_log_n: float | None  # None if everyone had the same number of papers
-    count_estimates: CountEstimates | None  # None for the log-normal family
+    population: Population
+    family: Family
+    adjustments: Adjustments
     grid: Grid
-    data: str  # what it was fitted to, in words
-    is_simulated: bool
-    window: str | None
-    database: str | None
-    var_log_n: float = 0.0
-    pooled_ratios: dict[str, float] = field(default_factory=dict)  # by term: Var(effects) / luck
-    left_out: tuple[str, ...] = ()  # as in `Adjustments`
-    is_stretched: bool = False  # see `qsem.ranking.usual` and `qsem.ranking.stretching`
-    mean_effects: dict[str, float] = field(default_factory=dict)  # by term, without its centres
-    # These two say what newcomers may need terms of their own for. See `qsem.ranking.new_columns`.
-    unvaried: dict[str, str | None] = field(default_factory=dict)
-    last_known_year: int | None = None
 
     @property
     def adjusted_for(self) -> list[str]:
-        """The names of the terms."""
-        return list(dict.fromkeys(term.title for term in self.terms if term.columns))
+        """The names of the columns that are adjusted for."""
+        return self.adjustments.titles
 
-    def posterior(self, careers: Careers) -> JointPosterior:
-        """Return the joint posterior of these researchers' Q."""
-        return self._posterior(careers, self._unseen(careers))[0]
+    @property
+    def is_of_counts(self) -> bool:
+        """Whether Q is the logarithm of a rate, as under a count family."""
+        return isinstance(self.family, Counts)
 
-    def _unseen(self, careers: Careers) -> Unseen:
-        of_new_columns = new_terms(self.unvaried, self.last_known_year, careers)
-        return unseen_of(self.terms, self.pooled_ratios, self.grid, careers, of_new_columns)
+    @property
+    def parameters(self) -> Parameters:
+        """The posterior means of the parameters."""
+        grid = self.grid
+        luck, ratio = grid.weights @ np.column_stack([grid.luck, grid.ratios])
+        return Parameters(self.family, grid.mean_coefficients, luck, ratio)
+
+    def observed(self, papers: CountedPapers) -> Observed:
+        """Return the normal observations that these papers are, near their authors' likeliest Q."""
+        if self.is_of_counts:
+            check_counts(papers.careers, self.family.kind)
+        adjusted = AdjustedPapers(papers, self.adjustments)
+        return settled(adjusted, self.parameters, self._better_guesses)
 
     @one_thread()
-    def _posterior(self, careers: Careers, unseen: Unseen) -> tuple[JointPosterior, Floats]:
-        """Return too what its year, type, field and the like add to each paper with a count."""
-        grid = self.grid
-        if unseen.terms:
-            grid = extended_grid(grid, self._doubted_summaries(unseen, careers), unseen)
-        coefficients = grid.mean_coefficients
-        terms = self.terms + unseen.terms
-        by_column = effects_by_column(terms, coefficients, careers)
-        effects = sum(by_column.values(), np.zeros(len(careers.papers)))
+    def posterior(self, observed: Observed) -> JointPosterior:
+        """Return the joint posterior of the Q of these papers' researchers."""
+        teams = observed.papers.counted.teams
+        sharing = None if teams is None else teams.sharing(observed.weights)
+        return JointPosterior(self.grid, self._doubted_summaries(observed, False), sharing)
 
-        if self.is_stretched:
-            corrections = corrections_of(terms, self._centred(by_column), coefficients[0])
-            effects += corrections
-            summaries = self._doubted_summaries(unseen, less(corrections, careers))
-            usual = coefficients[0] + mean_by_researcher(effects, careers)
-            stretch = stretch_of(summaries[grid.weights.argmax()], coefficients, usual)
-            summaries = at_each_node(stretch.applied, summaries)
-        else:
-            summaries = self._doubted_summaries(unseen, careers)
-        summaries = self._with_course(summaries, unseen, careers)
-        return JointPosterior(grid, summaries, sharing_of(careers), self.var_log_n), effects
-
-    def _doubted_summaries(self, unseen: Unseen, careers: Careers) -> list[CareerSummaries]:
-        summaries = self._summaries(unseen, careers)
-        return with_doubt_about_gaps(summaries, self.terms, self.grid, careers)
-
-    def _centred(self, by_column: dict[str, Floats]) -> dict[str, Floats]:
-        """Return the effects around the fitted papers' means, of which the terms may lack a part."""
-        centres = centres_by_column(self.terms, self.grid.mean_coefficients)
-        lacking = {title: mean - centres[title] for title, mean in self.mean_effects.items()}
-        return {title: effects - lacking.get(title, 0.0) for title, effects in by_column.items()}
-
-    def rank(self, careers: Careers, top: int | None, context: Context) -> Ranking:
-        """Rank all of these researchers among themselves."""
-        return self._rank(careers, top, context, self._unseen(careers))
-
-    def _rank(self, careers: Careers, top: int | None, context: Context, unseen: Unseen) -> Ranking:
-        top = checked_top(top, len(careers.researchers))
-        posterior, paper_effects = self._posterior(careers, unseen)
-        adjusted_for = dict.fromkeys(
-            [*self.adjusted_for, *(term.title for term in unseen.new_terms)]
-        )
-        left_out = [
-            one for one in self.left_out if not one.startswith(tuple(unseen.of_new_columns))
-        ]
-        if context.reference:
-            left_out = [one.replace(NOT_FOUND, "which the reference lacks") for one in left_out]
+    @one_thread()
+    def rank(self, papers: CountedPapers, top: int | None, context: Context) -> Ranking:
+        """Rank all researchers of these papers among themselves."""
+        top = checked_top(top, papers.n_researchers)
+        model = self._with_effects_of(papers) if context.reference else self
+        observed = model.observed(papers)
+        posterior = model.posterior(observed)
         basis = ModelBasis(
-            model=self,
-            paper_effects=np.where(careers.papers["impact"].notna(), paper_effects, np.nan),
-            careers=careers,
+            fitted_model=self,
+            model=model,
+            observed=observed,
+            careers=papers.careers,
             posterior=posterior,
-            outlook=self._outlook(careers, posterior),
+            outlook=model._outlook(papers, posterior),
             top=top,
-            adjusted_for=tuple(name for name in adjusted_for if name not in context.lacking),
-            is_pooled=any(term.is_pooled for term in self.terms),
-            left_out=tuple(left_out),
+            adjusted_for=tuple(name for name in model.adjusted_for if name not in context.lacking),
+            left_out=model._left_out(papers, context),
             context=context,
-            is_simulated=self.is_simulated or careers.is_simulated,
+            population_size=self.population.n_researchers,
+            is_simulated=self.population.is_simulated or papers.careers.is_simulated,
         )
         return ranking_of(basis)
 
-    def rank_newcomers(
-        self,
-        careers: Careers,
-        top: int | None,
-        name: str,
-        counts_to_date: bool,
-        remarks: Sequence[str],
-    ) -> Ranking:
-        """Rank researchers who need not have been fitted. `name` is what the reference is called."""
-        self._check_newcomers(careers, counts_to_date)
-        careers = with_columns_renamed(self.terms, careers)
-        careers, lacking = self._with_lacking_columns(careers, counts_to_date)
-        remarks = [f"The reference is {name}. {self.data}.", *remarks]
-        if lacking:
-            remarks.append(
-                f"These papers have no column {listing(lacking)}, which the reference is adjusted "
-                "for. Adding it would make their scores fairer and more precise."
-            )
-        unseen = self._unseen(careers)
-        remarks += _remarks_on(unseen)
-        if YEAR not in unseen.of_new_columns:
-            remarks += self._remarks_on_later_years(careers)
-        context = Context(
-            population="the reference population",
-            are_everyone=False,
-            remarks=tuple(remarks),
-            lacking=tuple(lacking),
-            reference=f"{name}. {self.data}",
+    def unseen(self, papers: CountedPapers) -> list[Unseen]:
+        """Return the further effects that these newcomers' papers need."""
+        return unseen_effects(self.adjustments, self.grid, self.population.last_year, papers)
+
+    def _with_effects_of(self, papers: CountedPapers) -> Self:
+        """Return the model with the effects that it has not seen, as these papers show them."""
+        unseen = self.unseen(papers)
+        if not unseen:
+            return self
+        effects = (*self.adjustments.effects, *(one.effects for one in unseen))
+        new = (0, sum(one.effects.size for one in unseen))
+        grid = replace(
+            self.grid,
+            coefficients=np.pad(self.grid.coefficients, [(0, 0), new]),
+            roots=np.pad(self.grid.roots, [(0, 0), (0, 0), new]),
         )
-        return self._rank(careers, top, context, unseen)
+        model = replace(self, adjustments=replace(self.adjustments, effects=effects), grid=grid)
+        for _ in range(_MOST_ROUNDS):
+            by_node = model._doubted_summaries(model.observed(papers), True)
+            grid = extended_grid(self.grid, by_node, unseen, papers.last_year)
+            step = grid.mean_coefficients - model.grid.mean_coefficients
+            model = replace(model, grid=grid)
+            if np.abs(step).max() < _SHORTEST_STEP:
+                break
+        return model
 
-    def _summaries(self, unseen: Unseen, careers: Careers) -> list[CareerSummaries]:
-        """Return what the papers say at each node. For a constant Q it is the same at all."""
-        estimates = self.count_estimates
-        if estimates is not None:
-            of_unseen = unseen.prior_weights @ estimates.coefficients
-            estimates = replace(estimates, coefficients=[*estimates.coefficients, *of_unseen])
-        summaries = career_summaries(self.terms + unseen.terms, self.mean_log_n, estimates, careers)
-        return [summaries] * len(self.grid.weights)
+    def _left_out(self, papers: CountedPapers, context: Context) -> dict[str, str]:
+        """Return what these papers are not adjusted for, and why."""
+        left_out = dict(self.adjustments.left_out)
+        if not context.reference:
+            return left_out
+        titles = {one.title for one in self.adjustments.effects}
+        for kind in self.adjustments.open_kinds:
+            if titles & set([YEAR] if kind == YEAR else columns_of_kind(papers, kind)):
+                left_out.pop(kind, None)
+        lacks = {NOT_FOUND: "which the reference lacks"}
+        return {name: lacks.get(why, why) for name, why in left_out.items() if name not in titles}
 
-    def _with_course(
-        self, by_node: list[CareerSummaries], unseen: Unseen, careers: Careers
-    ) -> list[CareerSummaries]:
-        """Add what all careers are expected to do in the years ahead. Only a forecast has that."""
-        return by_node
+    def _doubted_summaries(self, observed: Observed, has_scatter: bool) -> list[CareerSummaries]:
+        papers = observed.papers.counted
+        doubt = doubt_about_categories(
+            self.adjustments.effects, self.grid, papers, observed.weights
+        )
+        by_node = self._summaries(observed, has_scatter)
+        doubted = {
+            one: replace(one, weights=one.weights / (1 + one.weights * doubt))
+            for one in set(by_node)
+        }
+        return [doubted[one] for one in by_node]
 
-    def _outlook(self, careers: Careers, posterior: JointPosterior) -> Outlook | None:
+    def _summaries(self, observed: Observed, has_scatter: bool) -> list[CareerSummaries]:
+        """Return what the careers say at each node. For a constant Q it is the same at all."""
+        return [observed.summaries(has_scatter)] * len(self.grid.weights)
+
+    def _better_guesses(self, observed: Observed) -> Guesses:
+        return observed.constant_q()
+
+    def _outlook(self, papers: CountedPapers, posterior: JointPosterior) -> Outlook | None:
         """Only a forecast has one."""
         return None
-
-    def _check_newcomers(self, careers: Careers, counts_to_date: bool) -> None:
-        self._check_counted_alike(careers, counts_to_date)
-        if any(term.title in CURVE_COLUMNS for term in self.terms):
-            has_years = not np.isnan(years_of(careers)).all() or CURVE_COLUMNS[0] in careers.papers
-            check_has_years(has_years, "The reference's career curve")
-        self._check_codes_read_as_such(careers)
-
-    def _remarks_on_later_years(self, careers: Careers) -> list[str]:
-        for column in (column for term in self.terms for column in term.columns):
-            if isinstance(column, YearPools) and column.is_pooled:
-                last_year = max(year or 0 for year in column.first_years)
-                if (years_of(careers) > last_year).any():
-                    return [
-                        f"The reference ends in {last_year}, and later papers are adjusted as its last."
-                    ]
-        return []
-
-    def _with_lacking_columns(
-        self, careers: Careers, counts_to_date: bool
-    ) -> tuple[Careers, list[str]]:
-        """Add the pooled columns that these papers lack, as gaps. Counts to date need their years."""
-        available = list(dict.fromkeys([*careers.papers.columns, *careers.researchers.columns]))
-        lacking = []
-        for term in self.terms:
-            can_be_unknown = term.is_pooled and not (term.is_years and counts_to_date)
-            if can_be_unknown and columns.lookup(term.title, available) is None:
-                lacking.append(term.title)
-        papers = careers.papers.assign(**dict.fromkeys(lacking, np.nan))
-        return replace(careers, papers=papers), lacking
-
-    def _check_counted_alike(self, careers: Careers, counts_to_date: bool) -> None:
-        if self.database and careers.database and self.database != careers.database:
-            raise DataError(
-                f"The reference is from {self.database} and these papers from {careers.database}, "
-                "which counts citations differently. Use one database for both."
-            )
-        fitted = _counting_time(self.window, bool(self.database) or counts_to_date)
-        new = _counting_time(careers.window, bool(careers.database))
-        if fitted and new and re.findall(r"\d", fitted) != re.findall(r"\d", new):
-            raise DataError(
-                f"The reference counts citations as '{fitted}' and these papers as '{new}'. Count "
-                "them over the same time."
-            )
-
-    def _check_codes_read_as_such(self, careers: Careers) -> None:
-        for column in (column for term in self.terms for column in term.columns):
-            name = columns.lookup(column.name, careers.papers.columns)
-            if not isinstance(column, Categories) or name is None:
-                continue
-            has_decimals = any(re.fullmatch(r"-?\d*[.,]\d+", level) for level in column.levels)
-            if has_decimals and is_number_column(careers.papers[name]):
-                raise DataError(
-                    f"The reference has {quote(column.name)} as categories, but here it is read as "
-                    "numbers, among which 1.1 and 1.10 are one. Name it in "
-                    "qsem.read(..., categories=) or --category."
-                )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ModelBasis(Basis):
     """What a ranking of people was computed from."""
 
-    model: RankingModel
-    # What its year, type, field and the like add to each paper, or NaN if it has no count.
-    paper_effects: Floats
+    fitted_model: RankingModel
+    model: RankingModel  # the same, with any effects that newcomers need
+    observed: Observed
     # A saved reference gives its ranking the forecast's model, and its forecast the ranking's.
     other_model: RankingModel | None = None
-
-
-def _remarks_on(unseen: Unseen) -> list[str]:
-    remarks = []
-    if unseen.labels:
-        remarks.append(
-            f"The reference knows nothing of {listing(unseen.labels)}, so scores that rest on such "
-            "papers are less certain."
-        )
-    if unseen.new_terms:
-        names = joined([term.title for term in unseen.new_terms])
-        remarks.append(
-            f"The reference cannot adjust these papers for {names}, so only differences among the "
-            "candidates are taken out. If all their papers can expect fewer citations than the "
-            "reference's, Q and the percentiles are too low, and if more, too high."
-        )
-    return remarks
-
-
-def _counting_time(window: str | None, is_to_date: bool) -> str | None:
-    """Return for how long citations were counted, if that is known."""
-    return window or ("to date" if is_to_date else None)

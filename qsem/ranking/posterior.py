@@ -1,11 +1,10 @@
 """The joint posterior of some researchers' Q, which is a mixture of t distributions.
 
-A researcher's mean impact is Q + covariates @ slopes + an error of variance luck / weight. The
-prior of Q is normal. Its mean is linear in the predictors, and its variance is ratio * luck. Given
-all parameters, the posterior of Q is therefore normal, with
+A researcher's mean is Q + covariates @ effects + an error of variance luck / weight. The prior of Q is
+normal, with the variance ratio * luck. So given all parameters, the posterior of Q is normal, with
 
     share    = weight * ratio / (1 + weight * ratio),
-    mean     = share * (mean impact - covariates @ slopes) + (1 - share) * prior mean,
+    mean     = share * (their mean - covariates @ effects) + (1 - share) * prior mean,
     variance = luck * ratio / (1 + weight * ratio).
 
 A forecast adds the drift to come, which changes the share and the variance as `shrinkage` says.
@@ -24,7 +23,7 @@ import numpy as np
 from qsem.arrays import Floats, Ints
 from qsem.engine.drift.prediction import PredictedDrift
 from qsem.engine.regression import shrinkage
-from qsem.ranking.career_summaries import CareerSummaries
+from qsem.ranking.evidence import CareerSummaries
 from qsem.ranking.grid import Grid
 from qsem.ranking.mixture import Mixture, t_cdf
 from qsem.ranking.ranks import Conditionals, drawn_ranks, number_of_draws
@@ -43,11 +42,7 @@ class JointPosterior:
     """
 
     def __init__(
-        self,
-        grid: Grid,
-        by_node: Sequence[CareerSummaries],
-        sharing: Sharing | None,
-        var_log_n: float,
+        self, grid: Grid, by_node: Sequence[CareerSummaries], sharing: Sharing | None
     ) -> None:
         self.grid = grid
         self._by_node = by_node
@@ -77,34 +72,15 @@ class JointPosterior:
             variances_from_typical[:, node] += ((errors - root[:, 0]) ** 2).sum(axis=1)
         self._q = Mixture(grid, means, np.sqrt(variances * grid.luck))
 
-        # The first coefficient is the population's mean of Q, and the second its slope on log_n.
+        # The first coefficient is the population's mean of Q.
         differences = means - grid.coefficients[:, 0]
         self._from_typical = Mixture(grid, differences, np.sqrt(variances_from_typical * grid.luck))
-        var_q = given.prior_variances.mean(axis=0) * grid.luck
-        if by_node[0].predictors.shape[1] > 1:
-            var_q = var_q + grid.coefficients[:, 1] ** 2 * var_log_n
-        self._population_deviations = np.sqrt(var_q)
+        self._population_deviations = np.sqrt(given.prior_variances.mean(axis=0) * grid.luck)
 
     @property
     def typical(self) -> float:
         """The population's mean of Q."""
         return float(self.grid.weights @ self.grid.coefficients[:, 0])
-
-    @property
-    def coefficients(self) -> Floats:
-        """The posterior mean of the coefficients, of the predictors and then of the covariates."""
-        return self.grid.mean_coefficients
-
-    @property
-    def prior_means(self) -> Floats:
-        """What is expected of each Q without seeing any count, (researchers,)."""
-        predictors = self._by_node[0].predictors
-        return predictors @ self.coefficients[: predictors.shape[1]]
-
-    @property
-    def stretches(self) -> Floats:
-        """The factor by which each one's departure from the typical Q counts, (researchers,)."""
-        return np.broadcast_to(self._by_node[0].stretches, len(self._record_of))
 
     @property
     def conditional_variances(self) -> Floats:
@@ -229,9 +205,8 @@ class JointPosterior:
                 continue
             chi_squares = random.chisquare(grid.freedom, (size, 1))
             luck_deviations = np.sqrt(grid.luck[node] * grid.freedom / chi_squares)
-            normals = luck_deviations * random.standard_normal((size, grid.coefficients.shape[1]))
-            coefficient_errors = normals @ symmetric_root(grid.roots[node].T @ grid.roots[node])
-            means = coefficient_errors @ self._loadings(node, records).T
+            root = self._root_of_shared_errors(node, records)
+            means = luck_deviations * random.standard_normal((size, len(root))) @ root
             means += self._q.means[records, node]
             deviations = luck_deviations * np.sqrt(self._conditional_variances[records, node])
             if self.sharing is not None:
@@ -239,20 +214,28 @@ class JointPosterior:
                 deviations *= self.sharing.own_deviations[people]
             yield Conditionals(means, deviations)
 
+    def _root_of_shared_errors(self, node: int, records: Ints) -> Floats:
+        """Return a root (rows, records) of the covariances that the coefficients add, with few rows."""
+        root = self.grid.roots[node]
+        loadings = self._loadings(node, records)
+        if len(records) > root.shape[1]:
+            return symmetric_root(root.T @ root) @ loadings.T
+        errors = loadings @ root.T
+        return symmetric_root(errors @ errors.T)
+
     def _loadings(self, node: int, records: Ints | slice = slice(None)) -> Floats:
         """Return the derivatives of each Q's mean by the coefficients, (records, coefficients).
 
-        A predictor counts with the factor 1 - share, and a covariate with the factor -share.
+        The mean of Q counts with the factor 1 - share, and a covariate with the factor -share.
         """
         summaries = self._by_node[node]
         rows = self._examples[records]
         shares = self._shares[records, node, None]
         loadings = summaries.regressors.take(rows, axis=0)
-        n_predictors = summaries.predictors.shape[1]
         loadings *= -shares
-        loadings[:, :n_predictors] = (1 - shares) * summaries.predictors[rows]
+        loadings[:, 0] += 1
         if summaries.drift is not None:
-            loadings[:, n_predictors:] -= summaries.drift.estimates.take(rows, axis=0)[:, 1:]
+            loadings[:, 1:] -= summaries.drift.estimates.take(rows, axis=0)[:, 1:]
         return loadings
 
 
@@ -281,7 +264,7 @@ def _conditional(summaries: CareerSummaries, ratio: float) -> _Conditional:
 
 def _distinct_records(summaries: CareerSummaries) -> tuple[Ints, Ints]:
     """Return a researcher for each distinct record, in their sorted order, and everyone's record."""
-    parts = [summaries.weights, summaries.means, summaries.regressors]
+    parts = [summaries.weights, summaries.means, summaries.covariates]
     if summaries.drift is not None:
         parts += [summaries.drift.estimates, summaries.drift.variances, summaries.drift.covariances]
     # Rounding joins records that differ by rounding errors only. Adding 0.0 turns -0.0 into 0.0.

@@ -10,7 +10,7 @@ from qsem.data.careers import Careers
 from qsem.data.reader import as_careers
 from qsem.data.sources import Source
 from qsem.errors import DataError, ModelError
-from qsem.model.career_time import latest_year
+from qsem.model.career_time import check_has_years, last_year_of
 from qsem.ranking.anonymity import (
     FEWEST_MEMBERS,
     anonymous_model,
@@ -21,8 +21,8 @@ from qsem.ranking.forecast.model import ForecastModel
 from qsem.ranking.forecast.request import Papers, Request
 from qsem.ranking.members import Ranker
 from qsem.ranking.model import RankingModel
+from qsem.ranking.newcomers import rank_newcomers
 from qsem.ranking.table import Ranking
-from qsem.results.analysis import Analysis
 from qsem.text import Text, paragraph
 
 
@@ -50,7 +50,7 @@ class Reference:
     downloaded: int | None
     _fit_summary: str
     _model: RankingModel
-    _forecast_model: ForecastModel | None
+    _forecast_model: RankingModel | None
     _name: str = "a saved fit"
 
     def __repr__(self) -> str:
@@ -71,7 +71,7 @@ class Reference:
         >>> qsem.load(fit.save("reference.json")).summary().startswith("A reference population.")
         True
         """
-        opening = f"A reference population. {self._model.data}."
+        opening = f"A reference population. {self._model.population.description}."
         if self.downloaded:
             opening += f" Its year effects are for citations downloaded in {self.downloaded}."
         return Text("\n".join([*paragraph(opening), "", self._fit_summary]))
@@ -114,7 +114,7 @@ class Reference:
         top: int | None = None,
         downloaded: int | None = None,
     ) -> Ranking:
-        """Forecast newcomers' mean Q in the years after the latest paper, theirs or the reference's.
+        """Forecast newcomers' mean Q in the years after the last year, theirs or the reference's.
 
         Parameters
         ----------
@@ -136,7 +136,7 @@ class Reference:
         >>> reference.forecast(qsem.simulate.q_model(3, seed=2)).years
         range(2021, 2026)
         """
-        if self._forecast_model is None:
+        if not isinstance(self._forecast_model, ForecastModel):
             raise ModelError(
                 "This reference cannot forecast, since its papers had no years or an earlier qsem "
                 "saved it. Fit papers with their years, and save that fit."
@@ -163,33 +163,33 @@ class Reference:
             )
         remarks = [f"All citations are as of {downloaded}."] if downloaded else []
         careers = as_careers(candidates)
-        ranking = model.rank_newcomers(careers, top, self._name, bool(downloaded), remarks)
+        if model is not self._model:
+            check_has_years(last_year_of(careers) is not None, "A forecast")
+        ranking = rank_newcomers(model, careers, top, self._name, bool(downloaded), remarks)
         other_model = self._forecast_model if model is self._model else self._model
         ranking.basis = replace(ranking.basis, other_model=other_model)  # type: ignore[call-arg]
         return ranking
 
 
-def reference_of(
-    analysis: Analysis, ranker: Ranker, adjust: object, summary: str, downloaded: int | None
-) -> Reference:
-    """Return a fit as a reference. The download is by default from the year of the latest paper."""
-    model, dataset = ranker.model(adjust)
-    has_year_effects = analysis.model.year_effects.on and any(term.is_years for term in model.terms)
-    _check_downloaded(downloaded, has_year_effects)
-    if has_year_effects:
-        latest = latest_year(analysis.dataset)
-        if downloaded is not None and downloaded < latest - 1:
-            raise ModelError(f"Papers of {latest} cannot have been downloaded in {downloaded}.")
-        downloaded = int(downloaded or min(latest, date.today().year))
+def reference_of(ranker: Ranker, adjust: object, summary: str, downloaded: int | None) -> Reference:
+    """Return a fit as a reference. The download is by default from the data's last year."""
+    analysis = ranker.analysis
+    model = anonymous_model(ranker, adjust)
+    last_year = model.population.last_year
+    counts_to_date = ranker.counts_to_date(model)
+    _check_downloaded(downloaded, counts_to_date)
+    if counts_to_date and last_year is not None:
+        if downloaded is not None and downloaded < last_year - 1:
+            raise ModelError(f"Papers of {last_year} cannot have been downloaded in {downloaded}.")
+        downloaded = int(downloaded or min(last_year, date.today().year))
     if small_groups(analysis):
         summary = f"The summary is left out: a group has fewer than {FEWEST_MEMBERS} researchers."
-    parameters = anonymous_parameters(analysis)
-    model = anonymous_model(model, analysis, dataset)
     forecast_model = None
-    if dataset.has_years():
-        forecast_model, dataset = ranker.forecasting(Request()).model(adjust)
-        forecast_model = anonymous_model(forecast_model, analysis, dataset)
-    return Reference(parameters, downloaded, str(summary), model, forecast_model)
+    if last_year is not None:
+        forecast_model = anonymous_model(ranker.forecasting(Request()), adjust)
+    return Reference(
+        anonymous_parameters(analysis), downloaded, str(summary), model, forecast_model
+    )
 
 
 def _check_downloaded(downloaded: object, has_year_effects: bool) -> None:

@@ -1,28 +1,32 @@
 """What a saved reference holds, in the current format. Pydantic checks a file against it."""
 
-from typing import Annotated, Literal, Self
+from collections.abc import Iterable, Mapping
+from math import comb
+from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from qsem.data.years import FIRST_YEAR, LAST_YEAR
-from qsem.model.design import effects_of
 from qsem.model.encodings import YearPools
 from qsem.model.terms import Term
-from qsem.ranking.career_summaries import CountEstimates
+from qsem.ranking.adjustments import KINDS, Adjustments
+from qsem.ranking.effects import YEAR, Effects, TermEffects, YearEffects
 from qsem.ranking.forecast.paper_counts import PaperRates
+from qsem.ranking.likelihoods import Family, Logarithms, Rounded
+from qsem.ranking.model import Population
 
 FORMAT = "qsem reference"
-VERSION = 2
+VERSION = 3
 
 
-class _Finite(BaseModel):
+class Finite(BaseModel):
     """A part of the file in which every number must be finite."""
 
     model_config = ConfigDict(allow_inf_nan=False)
 
 
-class SavedParameter(_Finite):
+class SavedParameter(Finite):
     """A row of `fit.parameters`, with None for NaN."""
 
     lhs: str
@@ -40,15 +44,51 @@ class SavedParameter(_Finite):
     ci_upper: float | None
 
 
-class SavedGrid(_Finite):
+class SavedGrid(Finite):
     """A `Grid`, with only the lower triangle of each root."""
 
     weights: list[NonNegativeFloat]
     ratios: list[NonNegativeFloat]
-    luck: list[NonNegativeFloat]
+    luck: list[PositiveFloat]
     coefficients: list[list[float]]
     roots: list[list[float]]
     freedom: Annotated[float, Field(ge=1)]
+
+    @model_validator(mode="after")
+    def _check_is_whole(self) -> Self:
+        n_nodes, size = np.shape(self.coefficients)
+        shapes = {name: np.shape(values) for name, values in self if name != "freedom"}
+        expected = dict.fromkeys(shapes, (n_nodes,))
+        if shapes != expected | {
+            "coefficients": (n_nodes, size),
+            "roots": (n_nodes, comb(size + 1, 2)),
+        }:
+            raise ValueError("the grid is incomplete")
+        if not np.isclose(sum(self.weights), 1):
+            raise ValueError("the grid is no distribution")
+        return self
+
+    def arrays(self) -> dict[str, Any]:
+        """Return the arguments of the grid."""
+        size = len(self.coefficients[0])
+        roots = np.zeros((len(self.weights), size, size))
+        rows, columns = np.tril_indices(size)
+        roots[:, rows, columns] = self.roots
+        arrays = {name: np.array(values) for name, values in self}
+        return arrays | {"roots": roots, "freedom": self.freedom}
+
+
+def saved_grid(arrays: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the content of a `SavedGrid`. Each root becomes a triangle with the same root.T @ root."""
+    _, n_rows, size = arrays["roots"].shape
+    roots = np.pad(arrays["roots"], [(0, 0), (0, max(size - n_rows, 0)), (0, 0)])
+    # The QR decomposition of the reversed columns gives a lower triangle.
+    reversed_roots = np.linalg.qr(roots[:, :, ::-1], mode="r")
+    rows, columns = np.tril_indices(size)
+    triangles = np.asarray(reversed_roots)[:, ::-1, ::-1][:, rows, columns]
+    return {
+        name: np.asarray(part).tolist() for name, part in {**arrays, "roots": triangles}.items()
+    }
 
 
 class SavedDriftGrid(SavedGrid):
@@ -59,54 +99,26 @@ class SavedDriftGrid(SavedGrid):
     correlations: list[Annotated[float, Field(ge=0, le=1.000001)]]
 
 
-class SavedModel(_Finite):
+class SavedModel(Finite):
     """A `RankingModel`."""
 
-    terms: tuple[Term, ...]
-    mean_log_n: float | None
-    count_estimates: CountEstimates | None
+    population: Population
+    family: Family
+    adjustments: Adjustments
     grid: SavedGrid
-    data: str
-    is_simulated: bool
-    window: str | None
-    database: str | None
-    var_log_n: NonNegativeFloat = 0.0
-    pooled_ratios: dict[str, PositiveFloat] = {}
-    left_out: tuple[str, ...] = ()
-    is_stretched: bool = False
-    mean_effects: dict[str, float] = {}
-    unvaried: dict[Literal["document type", "field"], str | None] = {}
-    last_known_year: int | None = None
-
-    @property
-    def n_coefficients(self) -> int:
-        n_predictors = 1 if self.mean_log_n is None else 2
-        if self.count_estimates and self.count_estimates.luck_is_uncertain:
-            n_predictors += 1
-        return n_predictors + len(effects_of(self.terms))
 
     @model_validator(mode="after")
     def _check_parts_agree(self) -> Self:
-        grid = self.grid
-        size = self.n_coefficients
-        n_nodes = len(grid.weights)
-        shapes = [
-            np.shape(part) for part in (grid.ratios, grid.luck, grid.coefficients, grid.roots)
-        ]
-        if shapes != [(n_nodes,), (n_nodes,), (n_nodes, size), (n_nodes, size * (size + 1) // 2)]:
-            raise ValueError("the grid does not fit the terms")
-        if not np.isclose(sum(grid.weights), 1):
-            raise ValueError("the grid is no distribution")
-        if self.count_estimates and len(self.count_estimates.coefficients) != size:
-            raise ValueError("the count family's estimates do not fit the terms")
-        if any(term.is_pooled and term.title not in self.pooled_ratios for term in self.terms):
-            raise ValueError("a pooled term has no variance")
-        if not set(self.mean_effects) <= {term.title for term in self.terms}:
-            raise ValueError("a mean effect has no term")
-        if len({effect.name for effect in effects_of(self.terms)}) < len(effects_of(self.terms)):
-            raise ValueError("two effects have one name")
-        for term in self.terms:
-            _check_term(term)
+        size = 1 + sum(effects.size for effects in self.adjustments.effects)
+        if len(self.grid.coefficients[0]) != size:
+            raise ValueError("the grid does not fit the effects")
+        if not set(self.adjustments.open_kinds) <= {YEAR, *KINDS}:
+            raise ValueError("a kind of column is unknown")
+        if isinstance(self.family, Rounded) and not 0 < self.family.offset <= 1:
+            raise ValueError("the offset is impossible")
+        _check_years([self.population.last_year])
+        for effects in self.adjustments.effects:
+            _check_effects(effects)
         return self
 
 
@@ -114,20 +126,15 @@ class SavedForecast(SavedModel):
     """A `ForecastModel`."""
 
     grid: SavedDriftGrid
-    last_year: Annotated[int, Field(ge=FIRST_YEAR, le=LAST_YEAR)]
-    latest_year: Annotated[int, Field(ge=FIRST_YEAR, le=LAST_YEAR)]
-    hit_threshold: float
+    family: Rounded | Logarithms
     paper_rates: PaperRates
     is_drift_assumed: bool
     curve_years: NonNegativeFloat
 
     @model_validator(mode="after")
     def _check_drift(self) -> Self:
-        grid = self.grid
-        if {len(grid.drift_ratios), len(grid.persistences), len(grid.correlations)} != {
-            len(grid.weights)
-        }:
-            raise ValueError("the grid of drift is incomplete")
+        if self.population.last_year is None:
+            raise ValueError("a forecast has no last year")
         rates = self.paper_rates
         if (
             min(rates.memory, rates.prior_years, rates.growth, rates.dispersion, rates.typical_rate)
@@ -149,15 +156,16 @@ class SavedReference(SavedModel):
 
     @model_validator(mode="after")
     def _check_download(self) -> Self:
-        year_terms = [term for term in self.terms if term.is_years]
-        needs_a_date = any(not term.is_pooled for term in year_terms)
-        if (self.downloaded is None and needs_a_date) or (self.downloaded and not year_terms):
-            raise ValueError("year effects and the download's year go together")
+        if self.downloaded and YEAR not in self.adjustments.titles:
+            raise ValueError("the download's year goes with year effects")
         return self
 
 
-def _check_term(term: Term) -> None:
+def check_term(term: Term) -> None:
+    """Raise ValueError for a term whose parts disagree."""
     columns = term.categorical_columns
+    if len({effect.name for effect in term.all_effects}) < max(len(term.all_effects), 1):
+        raise ValueError("a term's effects lack names of their own")
     for effect in term.effects:
         pairs = zip(effect.levels, columns, strict=True)
         if any(level not in column.levels for level, column in pairs):
@@ -166,12 +174,26 @@ def _check_term(term: Term) -> None:
         if not column.levels:
             raise ValueError("a column has no categories")
         if isinstance(column, YearPools):
-            _check_pools(column)
+            _check_years([*column.first_years, column.last_year])
+            has_its_levels = column.undated_level in (None, *range(len(column.levels)))
+            if not has_its_levels or len(column.first_years) != len(column.levels):
+                raise ValueError("the pools of years are incomplete")
 
 
-def _check_pools(pools: YearPools) -> None:
-    years = [year for year in (*pools.first_years, pools.last_year) if year is not None]
-    are_years = all(FIRST_YEAR <= year <= LAST_YEAR for year in years)
-    has_its_levels = pools.undated_level in (None, *range(len(pools.levels)))
-    if not are_years or not has_its_levels or len(pools.first_years) != len(pools.levels):
-        raise ValueError("the pools of years are incomplete")
+def _check_effects(effects: Effects) -> None:
+    if isinstance(effects, TermEffects):
+        check_term(effects.term)
+        return
+    if isinstance(effects, YearEffects):
+        _check_years(effects.years)
+        is_whole = list(effects.years) == sorted(set(effects.years))
+        is_whole &= bool(effects.years) and effects.size - len(effects.years) in (0, 1)
+    else:
+        is_whole = len(effects.shares) == effects.size
+    if not is_whole or min(effects.shares) < 0 or not np.isclose(sum(effects.shares), 1):
+        raise ValueError(f"the effects of {effects.title} are incomplete")
+
+
+def _check_years(years: Iterable[int | None]) -> None:
+    if not all(year is None or FIRST_YEAR <= year <= LAST_YEAR for year in years):
+        raise ValueError("a year is impossible")

@@ -34,6 +34,13 @@ def sensitivity_table(
     return pd.DataFrame.from_dict(rows, orient="index", columns=COLUMNS).rename_axis("adjustment")
 
 
+def dependences(q: Floats, se: Floats, others: Mapping[str, Floats]) -> list[str]:
+    """Return for each person the adjustments that would move their score by more than its error."""
+    is_moved = np.abs(np.column_stack(list(others.values())) - q[:, None]) > se[:, None]
+    names = np.array(list(others))
+    return [", ".join(names[row]) for row in is_moved]
+
+
 def warnings_of(sensitivity: pd.DataFrame, asked_for: Sequence[str]) -> list[str]:
     """Say which adjustments would change the order much, and how to make them."""
     sentences = []

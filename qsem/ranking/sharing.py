@@ -1,7 +1,7 @@
 """Papers that several researchers have written together, and what they do to the uncertainty.
 
 Co-authors have the same count for a paper. So the errors of two researchers' Q have the correlation
-R = shared papers / sqrt(the product of their numbers of papers).
+R = shared papers / sqrt(the product of their numbers of papers), where papers count by their weights.
 """
 
 from dataclasses import dataclass, replace
@@ -37,8 +37,7 @@ class Sharing:
     """R is `loadings @ loadings.T`, with 1 on its diagonal."""
 
     loadings: "csr_array"  # (researchers, teams)
-    n_authorships: int
-    n_papers: int
+    distinct_share: float  # of the authorships, if each paper counts once
 
     def correlations(self, rows: Ints, columns: Ints) -> Floats:
         """Return R between these researchers, (rows, columns)."""
@@ -58,7 +57,7 @@ class Sharing:
         is_tall = n_researchers > self.loadings.shape[1]
         product = self.loadings.T @ self.loadings if is_tall else self.loadings @ self.loadings.T
         squares = product.power(2).sum() + (1 - self.shared_variances**2).sum()
-        return Discounts(self.n_papers / self.n_authorships, float(n_researchers / squares))
+        return Discounts(self.distinct_share, float(n_researchers / squares))
 
     @property
     def own_deviations(self) -> Floats:
@@ -113,42 +112,47 @@ def symmetric_root(covariance: Floats) -> Floats:
     return vectors * np.sqrt(np.where(is_noise, 0.0, values)) @ vectors.T
 
 
-def sharing_of(careers: Careers) -> Sharing | None:
-    """Return how these researchers share their papers with a count, or None if they share none."""
-    from scipy.sparse import csr_array
+@dataclass(frozen=True, eq=False)
+class Teams:
+    """Who has written which papers together. Papers have one team if they have the same researchers."""
 
-    if "paper" not in careers.papers:
+    owners: Ints  # (papers,)
+    teams: Ints  # (papers,) or -1 for a paper that is not shared
+    sizes: Ints  # (papers,) how many of the researchers have each
+    n_researchers: int
+
+    def sharing(self, weights: Floats) -> Sharing:
+        """Return the correlations for papers of these weights, (papers,)."""
+        from scipy.sparse import csr_array
+
+        is_shared = self.teams >= 0
+        totals = np.bincount(self.owners, weights, self.n_researchers)
+        shares = (_LARGEST_CORRELATION * weights / totals[self.owners])[is_shared]
+        places = (self.owners[is_shared], self.teams[is_shared])
+        loadings = csr_array((shares, places), (self.n_researchers, self.teams.max() + 1))
+        loadings.data **= 0.5  # once the papers of each team have been added up
+        return Sharing(loadings, float((weights / self.sizes).sum() / weights.sum()))
+
+
+def teams_of(careers: Careers, rows: Ints) -> Teams | None:
+    """Return the teams of these rows of the papers, or None if the researchers share none."""
+    if "paper" not in careers.papers or len(rows) == 0:
         return None
-    impact = careers.papers["impact"].to_numpy()
-    papers, _ = clean_paper_ids(careers.papers["paper"])
-    has_count = ~np.isnan(impact)
-    n_papers = np.bincount(careers.owners[has_count], minlength=len(careers.researchers))
-    has_id = has_count & (papers >= 0)
-    is_shared = has_id & (np.bincount(papers[has_id], minlength=papers.max() + 2)[papers] > 1)
+    papers = clean_paper_ids(careers.papers["paper"])[0][rows]
+    has_id = papers >= 0
+    sizes = np.where(has_id, np.bincount(papers + 1)[papers + 1], 1)
+    is_shared = sizes > 1
     if not is_shared.any():
         return None
+    impact = careers.papers["impact"].to_numpy()[rows]
     if not are_ids_of_papers(papers[has_id], impact[has_id], all_start_at_one(careers)):
         return None
 
-    owners = careers.owners[is_shared]
-    teams, papers_of_team = _teams(papers[is_shared], owners)
-    pairs = np.unique(owners * len(papers_of_team) + teams)
-    members, their_teams = np.divmod(pairs, len(papers_of_team))
-    values = np.sqrt(_LARGEST_CORRELATION * papers_of_team[their_teams] / n_papers[members])
-    loadings = csr_array((values, (members, their_teams)), (len(n_papers), len(papers_of_team)))
-    n_authorships = int(n_papers.sum())
-    n_distinct = n_authorships - int(is_shared.sum()) + int(papers_of_team.sum())
-    return Sharing(loadings, n_authorships, n_distinct)
-
-
-def _teams(papers: Ints, owners: Ints) -> tuple[Ints, Ints]:
-    """Return the team of each row's paper, and each team's number of papers.
-
-    Papers have the same team if they have the same researchers, which a sum of random marks shows.
-    """
+    # A sum of random marks shows which papers have the same researchers.
+    owners = careers.owners[rows]
     marks = np.random.default_rng(0).integers(0, 2**63, owners.max() + 1, dtype=np.uint64)
-    distinct_papers, places = np.unique(papers, return_inverse=True)
-    sums = np.zeros(len(distinct_papers), dtype=np.uint64)
-    np.add.at(sums, places, marks[owners])
-    _, team_of_paper, papers_of_team = np.unique(sums, return_inverse=True, return_counts=True)
-    return team_of_paper[places], papers_of_team
+    sums = np.zeros(papers.max() + 1, dtype=np.uint64)
+    np.add.at(sums, papers[is_shared], marks[owners[is_shared]])
+    teams = np.full(len(rows), -1)
+    _, teams[is_shared] = np.unique(sums[papers[is_shared]], return_inverse=True)
+    return Teams(owners, teams, sizes, len(careers.researchers))

@@ -6,19 +6,17 @@ from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from qsem.arrays import Floats
 from qsem.data.formats.files import read_text
 from qsem.errors import DataError
 from qsem.ranking.forecast.grid import DriftGrid
 from qsem.ranking.forecast.model import ForecastModel
 from qsem.ranking.grid import Grid
-from qsem.ranking.migration import from_format_1
+from qsem.ranking.migration import from_format_1, from_format_2
 from qsem.ranking.model import RankingModel
 from qsem.ranking.reference import Reference
-from qsem.ranking.schema import FORMAT, VERSION, SavedModel, SavedReference
+from qsem.ranking.schema import FORMAT, VERSION, SavedModel, SavedReference, saved_grid
 from qsem.results.tables import for_json
 
 _NUMBERS = ("est", "se", "z", "pvalue", "ci_lower", "ci_upper")
@@ -79,25 +77,15 @@ def _in_current_format(content: Any, path: object) -> dict[str, Any]:
         raise DataError(
             f"{path} was saved by a later qsem, in format {content['version']}. Upgrade qsem."
         )
-    return from_format_1(content) if content["version"] == 1 else content
+    if content["version"] == 1:
+        content = from_format_1(content)
+    return from_format_2(content) if content["version"] == 2 else content
 
 
 def _parts_of(model: RankingModel) -> dict[str, Any]:
     parts = asdict(model)
     parts.pop("request", None)
-    grid = parts["grid"] | {"roots": _lower_triangles(model.grid.roots)}
-    parts["grid"] = {name: np.asarray(values).tolist() for name, values in grid.items()}
-    return parts
-
-
-def _lower_triangles(roots: Floats) -> Floats:
-    """Return for each node the entries of a lower triangle that has the same root.T @ root."""
-    _, n_rows, size = roots.shape
-    roots = np.pad(roots, [(0, 0), (0, max(size - n_rows, 0)), (0, 0)])
-    # The QR decomposition of the reversed columns gives a lower triangle.
-    reversed_roots = np.linalg.qr(roots[:, :, ::-1], mode="r")
-    rows, columns = np.tril_indices(size)
-    return np.asarray(reversed_roots)[:, ::-1, ::-1][:, rows, columns]
+    return parts | {"grid": saved_grid(parts["grid"])}
 
 
 def _reference_of(saved: SavedReference, file_name: str) -> Reference:
@@ -113,12 +101,7 @@ def _reference_of(saved: SavedReference, file_name: str) -> Reference:
 
 def _model_parts(saved: SavedModel, grid_type: type[Grid]) -> dict[str, Any]:
     """Return the arguments of a model: what is saved of it, with its grid as arrays."""
-    size = saved.n_coefficients
-    roots = np.zeros((len(saved.grid.weights), size, size))
-    rows, columns = np.tril_indices(size)
-    roots[:, rows, columns] = saved.grid.roots
-    arrays: dict[str, Any] = {name: np.array(values) for name, values in saved.grid}
-    arrays.update(roots=roots, freedom=saved.grid.freedom)
-    grid = grid_type(**arrays)
     names = {field.name for field in fields(ForecastModel)}
-    return {name: value for name, value in saved if name in names} | {"grid": grid}
+    return {name: value for name, value in saved if name in names} | {
+        "grid": grid_type(**saved.grid.arrays())
+    }

@@ -14,18 +14,21 @@ from qsem.data.careers import Careers
 from qsem.data.indices import citations_and_h_index
 from qsem.errors import ModelError, counted, listing
 from qsem.ranking.baselines import BASELINE
-from qsem.ranking.conclusion import Conclusion, conclusion_of
+from qsem.ranking.conclusion import FEWEST_FOR_A_POPULATION, Conclusion, conclusion_of
 from qsem.ranking.names import display_names, find_people
 from qsem.ranking.posterior import LOWER, UPPER, JointPosterior
-from qsem.ranking.sensitivity import sensitivity_table, warnings_of
+from qsem.ranking.sensitivity import dependences, sensitivity_table, warnings_of
 from qsem.results.paper_table import PaperTable
 from qsem.text import Text, columns, joined, paragraph, percent, printable
 from qsem.threads import one_thread
 
 MOST_RANKED = 100_000
 RECORD_NOTE = "This is the record so far. For the years ahead: forecast(), qsem forecast."
+DEPENDENCE_NOTE = (
+    "A score that depends on a column would move by more than its standard error if that were "
+    "adjusted for as well."
+)
 _MOST_PRINTED = 50
-_CLEAR_STRETCH = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +41,8 @@ class Context:
     lacking: tuple[str, ...] = ()  # the reference's columns that these papers do not have
     reference: str = ""  # for newcomers, its name and what it was fitted to
     asked_for: tuple[str, ...] = ()  # the value of adjust=
-    other_scores: Mapping[str, Floats] = field(default_factory=dict)  # by further adjustment
+    # By further adjustment, the scores that it would give, less the typical Q.
+    other_scores: Mapping[str, Floats] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,9 +68,9 @@ class Basis:
     outlook: Outlook | None
     top: int
     adjusted_for: tuple[str, ...]
-    is_pooled: bool
-    left_out: tuple[str, ...]
+    left_out: Mapping[str, str]  # why each column is not adjusted for
     context: Context
+    population_size: int  # how many define what is typical
     is_simulated: bool
 
     @property
@@ -75,9 +79,9 @@ class Basis:
         return str(self.careers.researchers.index.name)
 
     @property
-    def is_clearly_stretched(self) -> bool:
-        """Whether it matters for anyone how many citations are usual for their papers."""
-        return bool(np.abs(self.posterior.stretches - 1).max() > _CLEAR_STRETCH)
+    def has_percentiles(self) -> bool:
+        """Whether enough people define the population to place anyone in it."""
+        return self.population_size >= FEWEST_FOR_A_POPULATION
 
     @property
     def subject(self) -> str:
@@ -91,8 +95,9 @@ class Ranking(pd.DataFrame):
     Its columns are Q with its interval (q, se, ci_lower, ci_upper, times_typical), the place in the
     population (percentile, percentile_lower, percentile_upper), the rank among those who are ranked
     (rank, rank_lower, rank_upper, p_top), and the record (n_papers, citations, h_index). A forecast
-    adds the papers to come (expected_papers, impact_lower, impact_upper, p_hit). Anything derived from
-    a ranking is a plain DataFrame.
+    adds the papers to come (expected_papers, impact_lower, impact_upper, p_hit). If the data allow
+    further adjustments, depends_on names those that would move a score by more than its se. Anything
+    derived from a ranking is a plain DataFrame.
 
     Examples
     --------
@@ -150,7 +155,7 @@ class Ranking(pd.DataFrame):
         `mean_move` and `largest_move` are in places. `top_kept` of the first `top` would stay there.
         Where a change `is_large`, the first lines of the summary say so.
         """
-        q = self._as_made["q"].to_numpy()
+        q = self._as_made["q"].to_numpy() - self.basis.posterior.typical
         se = self._as_made["se"].to_numpy()
         return sensitivity_table(q, se, self.top, self.basis.context.other_scores)
 
@@ -170,6 +175,13 @@ class Ranking(pd.DataFrame):
                 f"Ranks and chances are among these {len(self._as_made):,} candidates. Q and the "
                 f"percentiles are measured against {context.population}."
             )
+        if not basis.has_percentiles:
+            notes.append(
+                f"There are no percentiles, since fewer than {FEWEST_FOR_A_POPULATION} "
+                f"{basis.noun}s define the population."
+            )
+        if _has_dependences(self._as_made):
+            notes.append(DEPENDENCE_NOTE)
         if basis.posterior.has_shared_papers:
             notes.append("Intervals and chances allow for the papers that co-authors share.")
 
@@ -331,7 +343,8 @@ def ranking_of(basis: Basis) -> Ranking:
     researchers = basis.careers.researchers
     rank = pd.Series(-posterior.mean).rank(method="min").to_numpy(dtype=int)
     lowest, highest, in_top = posterior.ranks(basis.top)
-    percentile, lowest_percentile, highest_percentile = posterior.percentiles()
+    percentiles = posterior.percentiles() if basis.has_percentiles else [np.nan] * 3
+    percentile, lowest_percentile, highest_percentile = percentiles
     citations, h_index = citations_and_h_index(basis.careers)
     table = researchers.filter(["name"]).assign(
         q=posterior.mean,
@@ -354,6 +367,11 @@ def ranking_of(basis: Basis) -> Ranking:
     )
     if basis.outlook is not None:
         table = table.assign(**basis.outlook.columns)
+    if basis.context.other_scores:
+        departures = posterior.mean - posterior.typical
+        table["depends_on"] = dependences(
+            departures, posterior.deviation, basis.context.other_scores
+        )
     ranking = Ranking(table.copy())
     ranking.basis = basis
     ranking._as_made = table
@@ -368,21 +386,21 @@ def whole(count: float) -> str:
 
 def adjustments_note(basis: Basis) -> str:
     """Say what each paper's citations are adjusted for, and what they could not be."""
-    note = "Only citations and numbers of papers count."
+    note = "Only the citations of each paper count."
     if basis.adjusted_for:
         note += f" Citations are adjusted for {joined(basis.adjusted_for)}."
     if BASELINE in basis.adjusted_for:
         note += " A paper's baseline is what is usual in the world for its field and year."
     if basis.left_out:
-        note += f" They are not adjusted for {'; nor for '.join(basis.left_out)}."
+        reasons = [f"{name}, {reason}" for name, reason in basis.left_out.items()]
+        note += f" They are not adjusted for {'; nor for '.join(reasons)}."
     if not (basis.adjusted_for or basis.left_out or basis.context.lacking):
         note += " They are not adjusted for year or field."
-    if basis.is_clearly_stretched:
-        note += (
-            " Papers that usually get few citations, such as new ones, show less of a difference "
-            "between people, so what they show is enlarged."
-        )
     return note
+
+
+def _has_dependences(values: pd.DataFrame) -> bool:
+    return "depends_on" in values and bool((values["depends_on"] != "").any())
 
 
 def _cells(values: pd.DataFrame, top: int, n_ranked: int) -> pd.DataFrame:
@@ -408,4 +426,8 @@ def _cells(values: pd.DataFrame, top: int, n_ranked: int) -> pd.DataFrame:
     if values.columns[0] == "unit":
         cells = cells.drop(columns=["Cites", "h"])
         cells.insert(len(cells.columns) - 1, "People", list(map(whole, values["n_researchers"])))
+    if values["percentile"].isna().all():
+        cells = cells.drop(columns="Percentile")
+    if _has_dependences(values):
+        cells["Depends on"] = list(map(printable, values["depends_on"]))
     return cells.drop(columns=["Rank", f"Top {top}"]) if n_ranked == 1 else cells

@@ -13,24 +13,23 @@ import pandas as pd
 
 from qsem.arrays import Floats
 from qsem.data.careers import Careers
-from qsem.data.options import as_names
 from qsem.data.repeats import paper_keys
 from qsem.engine.projection import Sums
 from qsem.engine.quadrature import hermite_nodes, normal_approximation
 from qsem.errors import ModelError, quote
-from qsem.model.specification import LOGNORMAL
 from qsem.model.units import unit_codes, unit_names
-from qsem.ranking.adjustments import columns_to_adjust
-from qsem.ranking.career_summaries import CareerSummaries, career_summaries
-from qsem.ranking.estimation import Companion, fit_companion
-from qsem.ranking.grid import Grid, Marginal, Mode, RegressionData, grid_with_mass, log_prior
+from qsem.ranking.adjustments import named_columns
+from qsem.ranking.estimation import Estimate
+from qsem.ranking.evidence import CareerSummaries, Observed
+from qsem.ranking.grid import Grid, Marginal, Node, log_prior
+from qsem.ranking.members import Ranker
 from qsem.ranking.posterior import JointPosterior
-from qsem.ranking.sharing import Discounts, sharing_of
+from qsem.ranking.sharing import Discounts
 from qsem.ranking.table import Basis, Context, Ranking, checked_top, ranking_of
-from qsem.results.analysis import Analysis
 from qsem.threads import one_thread
 
 _N_POINTS = 3
+_LEAST_GAIN = 1e-7  # since differences of the densities at the modes give a curvature
 
 
 class _Given(NamedTuple):
@@ -38,68 +37,48 @@ class _Given(NamedTuple):
 
     summaries: CareerSummaries
     marginal: Marginal
-    mode: Mode
+    mode: Node
     log_factor: float  # what the marginal's density lacks
 
 
 class _Units:
     """The members' summaries, and who is in which unit."""
 
-    def __init__(self, companion: Companion, careers: Careers, members: Sums) -> None:
-        self._companion = companion
+    def __init__(self, last: Estimate, observed: Observed, members: Sums) -> None:
+        self._last = last
         self._members = members
-        self._people = career_summaries(
-            companion.parts["terms"],
-            companion.parts["mean_log_n"],
-            None,
-            companion.correct(careers),
-        )
-        self.sharing = sharing_of(careers)
-
-        # Productivity is judged within units, since its part in a unit's mean Q belongs to the unit.
-        sizes = np.bincount(members.codes)
-        log_n = self._people.predictors[:, 1:]
-        self._log_n = log_n - (members.of(log_n) / sizes[:, None])[members.codes]
-        mode = companion.mode
-        predicted = self._log_n @ mode.coefficients[1 : 1 + log_n.shape[1]]
-        luck = companion.marginal.at(mode.ratio, mode.variances).luck
-        self._of_productivity = predicted @ predicted / (len(log_n) - len(sizes)) / luck / sizes
+        self._people = observed.summaries()
+        self._count = observed.luck_count
+        teams = observed.papers.counted.teams
+        self.sharing = None if teams is None else teams.sharing(observed.weights)
 
     def given(self, ratio: float) -> _Given:
         """Return the units, if the members' Q has this variance around theirs, in units of luck."""
         people = self._people
         members = self._members
+        discount = self._last.discounts.within
         weights = people.weights / (1 + people.weights * ratio)
         totals = members.of(weights)
-        columns = np.column_stack([people.means, self._log_n, people.covariates])
+        columns = np.column_stack([people.means, people.covariates])
         means = members.of(columns, weights) / np.where(totals > 0, totals, 1)[:, None]
-        deviations = columns - means[members.codes]
-        scatter = (deviations.T * weights) @ deviations
-        of_papers = np.delete(np.arange(len(scatter)), 1 + np.arange(self._log_n.shape[1]))
-        scatter[np.ix_(of_papers, of_papers)] += people.scatter * self._companion.discounts.within
+        deviations = (columns - means[members.codes]) * np.sqrt(weights)[:, None]
+        scatter = deviations.T @ deviations + people.scatter * discount
 
-        errors = self._of_productivity + self._of_shared_papers(weights, totals)
-        summaries = CareerSummaries(
-            weights=totals / (1 + totals * errors),
-            means=means[:, 0],
-            covariates=means[:, 1:],
-            predictors=np.ones((len(totals), 1)),
-            scatter=scatter,
-        )
-        n_people = np.count_nonzero(people.weights)
-        n_papers = n_people + (people.weights.sum() - n_people) * self._companion.discounts.within
-        data = RegressionData.of_summaries(summaries, n_papers)
-        marginal = Marginal(data, self._companion.marginal.pooling, Discounts())
+        errors = self._of_shared_papers(weights, totals)
+        units = CareerSummaries(totals / (1 + totals * errors), means[:, 0], means[:, 1:], scatter)
+        n_means = np.minimum(people.weights, 1).sum()
+        count = self._count._replace(n_papers=n_means + (self._count.n_papers - n_means) * discount)
+        marginal = Marginal(units, count, self._last.marginal.pooling, Discounts())
         log_determinant = np.log1p(people.weights * ratio).sum() + np.log1p(totals * errors).sum()
         log_factor = log_prior(np.array([ratio])) - log_determinant / 2
-        return _Given(summaries, marginal, marginal.mode(self._companion.mode), log_factor)
+        start = self._last.mode
+        mode = marginal.mode(start.ratio, start.variances, least_gain=_LEAST_GAIN)
+        return _Given(units, marginal, mode, log_factor)
 
     def log_density(self, log_ratio: Floats) -> float:
         """Return the log posterior of the logarithm (1,) of that variance, at the others' mode."""
         given = self.given(float(np.exp(log_ratio[0])))
-        ratio, variances, _ = given.mode
-        of_others = np.log(ratio) / 2 + log_prior(variances)
-        return given.marginal.at(ratio, variances).log_density + of_others + given.log_factor
+        return given.mode.log_density + log_prior(np.array([given.mode.ratio])) + given.log_factor
 
     def _of_shared_papers(self, weights: Floats, totals: Floats) -> Floats | float:
         """Return what the correlations of a unit's members add to the variance of its mean."""
@@ -116,38 +95,43 @@ class _Units:
 
 
 @one_thread()
-def rank_units(analysis: Analysis, top: int | None, adjust: object) -> Ranking:
+def rank_units(ranker: Ranker, top: int | None, adjust: object) -> Ranking:
     """Rank a fit's units. People without a unit bear on the variances, and are not ranked."""
-    column = analysis.model.design.unit
+    column = ranker.analysis.model.design.unit
     if column is None:
         raise ModelError("Ranking units needs a fit with units. Give unit='department' (--unit).")
-    names = columns_to_adjust(analysis.dataset, adjust)
-    if column in as_names(adjust):
+    if column in named_columns(ranker.analysis.dataset, adjust):
         raise ModelError(
             f"Units that are adjusted for {quote(column)} cannot differ. Leave it out."
         )
-    companion = fit_companion(analysis, [name for name in names if name != column], LOGNORMAL)
-    careers = companion.dataset.careers()
+    members = ranker.members(adjust)
+    model, last = ranker.fitted(members, ranker.adjustments(adjust).without(column))
+    papers = members.papers()
+    careers = papers.careers
     codes, labels = unit_codes(unit_names(careers, column))
     top = checked_top(top, len(labels))
 
-    units = _Units(companion, careers, Sums.by(codes))
-    grid, by_node = _posterior(units, companion.mode.ratio)
+    observed = last.observed if papers is members.sample else model.observed(papers)
+    units = _Units(last, observed, Sums.by(codes))
+    grid, by_node = _posterior(units, last.mode.ratio)
     named = [_first_rows(summaries, len(labels)) for summaries in by_node]
-    terms = companion.parts["terms"]
     remark = (
         f"Q is the mean of the population from which each {column} draws its people, so a small one is "
         "shrunk toward the typical Q, and has a wide interval."
     )
     basis = Basis(
         careers=_as_careers(careers, codes, labels, has_shared_papers=units.sharing is not None),
-        posterior=JointPosterior(grid, named, None, 0.0),
+        posterior=JointPosterior(grid, named, None),
         outlook=None,
         top=top,
-        adjusted_for=tuple(dict.fromkeys(term.title for term in terms)),
-        is_pooled=any(term.is_pooled for term in terms),
-        left_out=companion.parts["left_out"],
-        context=Context(f"the {len(labels):,} units", are_everyone=True, remarks=(remark,)),
+        adjusted_for=tuple(model.adjusted_for),
+        left_out=model.adjustments.left_out,
+        population_size=len(labels),
+        context=Context(
+            f"the {len(labels):,} units",
+            are_everyone=True,
+            remarks=(remark, *papers.remarks_on_years()),
+        ),
         is_simulated=careers.is_simulated,
     )
     return ranking_of(basis)
@@ -156,27 +140,16 @@ def rank_units(analysis: Analysis, top: int | None, adjust: object) -> Ranking:
 def _posterior(units: _Units, start: float) -> tuple[Grid, list[CareerSummaries]]:
     """Return the nodes of all variances within units as one grid, and the summaries at each node."""
     mode, covariance = normal_approximation(units.log_density, np.log([start]))
-    grids = []
-    log_masses = []
+    nodes = []
+    log_weights = []
     by_node = []
     for log_ratio, log_width in zip(*hermite_nodes(mode, covariance, _N_POINTS), strict=True):
         given = units.given(float(np.exp(log_ratio[0])))
-        grid, log_mass = grid_with_mass(given.marginal, given.mode)
-        grids.append(grid)
-        log_masses.append(log_mass + given.log_factor + log_width)
-        by_node += [given.summaries] * len(grid.weights)
-
-    masses = np.exp(np.array(log_masses) - max(log_masses))
-    return Grid(
-        weights=np.concatenate(
-            [one.weights * mass / masses.sum() for one, mass in zip(grids, masses, strict=True)]
-        ),
-        ratios=np.concatenate([one.ratios for one in grids]),
-        luck=np.concatenate([one.luck for one in grids]),
-        coefficients=np.concatenate([one.coefficients for one in grids]),
-        roots=np.concatenate([one.roots for one in grids]),
-        freedom=grids[0].freedom,
-    ), by_node
+        its_nodes, its_log_weights = given.marginal.nodes(given.mode)
+        nodes += its_nodes
+        log_weights.append(its_log_weights + given.log_factor + log_width)
+        by_node += [given.summaries] * len(its_nodes)
+    return given.marginal.grid(nodes, np.concatenate(log_weights)), by_node
 
 
 def _first_rows(summaries: CareerSummaries, n_rows: int) -> CareerSummaries:
@@ -185,7 +158,6 @@ def _first_rows(summaries: CareerSummaries, n_rows: int) -> CareerSummaries:
         weights=summaries.weights[:n_rows],
         means=summaries.means[:n_rows],
         covariates=summaries.covariates[:n_rows],
-        predictors=summaries.predictors[:n_rows],
     )
 
 

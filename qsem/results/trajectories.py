@@ -50,7 +50,7 @@ class Trajectories:
         places = careers.researchers.index.get_indexer(pd.Index(table["researcher"]))
         return table.iloc[np.argsort(places, kind="stable")].reset_index(drop=True)
 
-    def curve(self, careers: Careers, owners: Ints, years: Floats) -> tuple[Floats, Floats]:
+    def _curve(self, careers: Careers, owners: Ints, years: Floats) -> tuple[Floats, Floats]:
         """Return what the career curve adds in these years, and its variance. All are of one group."""
         if not self.has_curve:
             return np.zeros(len(years)), np.zeros(len(years))
@@ -75,7 +75,7 @@ class Trajectories:
         weighing = Weighing(self._papers(careers), drift.variance / luck, drift.persistence)
         cells = weighing.papers.cells
         q, variances = q_of_cells(weighing, expected.mean, expected.variance / luck)
-        curve, of_curve = self.curve(careers, cells.owners, cells.years.astype(float))
+        curve, of_curve = self._curve(careers, cells.owners, cells.years.astype(float))
         q += curve
         error = np.sqrt(luck * variances + of_curve)
         table = pd.DataFrame(

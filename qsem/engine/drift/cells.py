@@ -1,6 +1,6 @@
 """Researcher-year cells. A researcher's papers of one year are exchangeable, so sums stand for them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -18,7 +18,7 @@ class Cells:
 
     owners: Ints  # (cells,)
     years: Ints  # (cells,)
-    counts: Floats  # (cells,) of papers
+    counts: Floats  # (cells,) of papers, or the sums of their weights
     of_paper: Ints  # (papers,) the cell of each
     starts: Ints  # (researchers,) the first cell of each
 
@@ -39,6 +39,10 @@ class Cells:
         counts = np.bincount(of_paper, minlength=len(keys)).astype(float)
         starts = np.searchsorted(cell_owners, np.arange(n_researchers))
         return cls(cell_owners, cell_years, counts, of_paper, starts)
+
+    def with_weights(self, weights: Floats) -> "Cells":
+        """Return the same cells, in which the papers have these weights (papers,)."""
+        return replace(self, counts=self.sums(weights))
 
     def __len__(self) -> int:
         return len(self.owners)
@@ -64,12 +68,12 @@ class Cells:
         """Return the sums (cells,) of these values (papers,)."""
         return np.bincount(self.of_paper, values, len(self)).astype(float, copy=False)
 
-    def sparse_sums(self, matrix: "csr_array") -> "csr_array":
-        """Return the sums (cells, columns) of a matrix with a row a paper."""
+    def sparse_sums(self, matrix: "csr_array", weights: Floats) -> "csr_array":
+        """Return the weighted sums (cells, columns) of a matrix with a row a paper."""
         from scipy.sparse import csc_array
 
         n_papers = len(self.of_paper)
-        members = (np.ones(n_papers), self.of_paper, np.arange(n_papers + 1))
+        members = (weights, self.of_paper, np.arange(n_papers + 1))
         return (csc_array(members, (len(self), n_papers)) @ matrix).tocsr()
 
     def totals(self, values: Floats) -> Floats:
@@ -80,11 +84,13 @@ class Cells:
         """Return these values (researchers,) for each of their cells."""
         return values.take(self.owners)
 
+    def means(self, values: Floats) -> Floats:
+        """Return the means (researchers,) of these values (cells,) over each one's papers."""
+        return self.totals(values * self.counts) / np.where(self.n_papers > 0, self.n_papers, 1)
+
     def centred(self, values: Floats) -> Floats:
         """Return these values (cells,) less their mean over each researcher's papers."""
-        return values - self.spread(
-            self.totals(values * self.counts) / np.maximum(self.n_papers, 1)
-        )
+        return values - self.spread(self.means(values))
 
     def contrasts(self, weights: Floats, sums: "csr_array") -> Floats:
         """Return weighted totals (researchers, columns) of the papers' deviations from their mean.
@@ -104,13 +110,14 @@ class Cells:
         """
         from scipy.sparse import csr_array
 
-        weights = self.spread(1 / np.maximum(self.n_papers - 1, 1))
+        sizes = np.bincount(self.of_paper, minlength=len(self)).astype(float)
+        weights = self.spread(1 / np.maximum(self.totals(sizes) - 1, 1))
         years, columns = np.unique(self.years, return_inverse=True)
-        rows = (self.counts * np.sqrt(weights), columns, np.append(self.starts, len(self)))
+        rows = (sizes * np.sqrt(weights), columns, np.append(self.starts, len(self)))
         by_year = csr_array(rows, (len(self.starts), len(years)))
         pairs = (by_year.T @ by_year).toarray()
         by_lag = np.bincount(np.abs(years[:, None] - years).ravel(), pairs.ravel())
-        by_lag[0] = weights @ (self.counts * (self.counts - 1))  # no paper is a pair with itself
+        by_lag[0] = weights @ (sizes * (sizes - 1))  # no paper is a pair with itself
         return np.trim_zeros(by_lag, "b") / by_lag.sum() if by_lag.any() else np.ones(1)
 
 

@@ -34,15 +34,23 @@ class DriftPapers:
     cells: Cells
     dated: PaperRows
     undated: PaperRows
+    is_dated: Flags  # (papers,)
 
     @classmethod
     def of(cls, papers: PaperRows, years: Floats, every_year: bool = False) -> "DriftPapers":
         """Split papers by whether their year is known. `every_year` is as for `Cells.of`."""
         is_dated = ~np.isnan(years)
-        dated = papers if is_dated.all() else _rows(papers, is_dated)
         whole_years = years[is_dated].astype(np.intp)
-        cells = Cells.of(dated.owners, whole_years, len(papers.counts), every_year)
-        return cls(cells, dated, _rows(papers, ~is_dated))
+        cells = Cells.of(papers.owners[is_dated], whole_years, len(papers.counts), every_year)
+        return cls.in_cells(papers, cells, is_dated)
+
+    @classmethod
+    def in_cells(cls, papers: PaperRows, cells: Cells, is_dated: Flags) -> "DriftPapers":
+        """Take papers whose cells are known already, though their values and weights may be new."""
+        dated = papers if is_dated.all() else _rows(papers, is_dated)
+        if dated.weights is not None:
+            cells = cells.with_weights(dated.weights)
+        return cls(cells, dated, _rows(papers, ~is_dated), is_dated)
 
     @property
     def can_show_drift(self) -> bool:
@@ -56,7 +64,8 @@ class DriftPapers:
 
         blocks = [csr_array(self._impact_sums[:, None])]
         if self.dated.covariates is not None:
-            blocks.append(self.cells.sparse_sums(self.dated.covariates.matrix))
+            weights = self.dated.weighted(np.ones(len(self.dated.owners)))
+            blocks.append(self.cells.sparse_sums(self.dated.covariates.matrix, weights))
         return csr_array(hstack(blocks, format="csr"))
 
     @cached_property
@@ -84,7 +93,7 @@ class DriftPapers:
 
     @cached_property
     def _impact_sums(self) -> Floats:
-        return self.cells.sums(self.dated.outcomes[:, 0])
+        return self.cells.sums(self.dated.weighted(self.dated.outcomes[:, 0]))
 
     @cached_property
     def _impact_as_residuals(self) -> Residuals:
@@ -108,9 +117,12 @@ def _rows(papers: PaperRows, is_kept: Flags) -> PaperRows:
     covariates = papers.covariates
     if covariates is not None:
         covariates = covariates.of_papers(is_kept)
-    n_researchers = len(papers.counts)
-    return PaperRows.of(papers.owners[is_kept], n_researchers, papers.outcomes[is_kept], covariates)
+    weights = None if papers.weights is None else papers.weights[is_kept]
+    return PaperRows.of(
+        papers.owners[is_kept], len(papers.counts), papers.outcomes[is_kept], covariates, weights
+    )
 
 
 def _squares(papers: PaperRows, residuals: Floats) -> Floats:
-    return np.bincount(papers.owners, residuals**2, len(papers.counts)).astype(float, copy=False)
+    squares = papers.weighted(residuals**2)
+    return np.bincount(papers.owners, squares, len(papers.counts)).astype(float, copy=False)

@@ -53,7 +53,7 @@ class Weighing:
 
         # Where there are no papers, 1 stands in for their number. It then cancels.
         self.has_dated = cells.n_papers > 0
-        self._n_dated = np.maximum(cells.n_papers, 1)
+        self._n_dated = np.where(self.has_dated, cells.n_papers, 1.0)
         self.dated_weights = self._n_dated - ratio * cells.totals(cells.counts * self.solved_counts)
 
         self.correlation = Polynomial(

@@ -4,12 +4,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from qsem.data.careers import years_of
+from qsem.arrays import Floats
 from qsem.output.plots.style import BLUE, GREY, ORANGE, PALE, prepared_axis
+from qsem.ranking.forecast.model import ForecastModel
+from qsem.ranking.model import ModelBasis
 from qsem.ranking.names import display_names
 from qsem.ranking.table import Ranking
-from qsem.results.predictions import adjusted_impact
-from qsem.results.trajectories import Trajectories
+from qsem.results.tables import Z_95
 from qsem.text import printable
 
 if TYPE_CHECKING:
@@ -18,22 +19,33 @@ if TYPE_CHECKING:
 _SIZE = (6.5, 4.0)
 
 
-def career(trajectories: Trajectories, forecast: Ranking, ax: "Axes | None" = None) -> "Axes":
+def career(forecast: Ranking, ax: "Axes | None" = None) -> "Axes":
     """Draw the one researcher of this forecast. Any career curve is part of all that is drawn."""
     from matplotlib.ticker import MaxNLocator
 
-    careers = forecast.basis.careers
-    ax = prepared_axis(ax, _SIZE)
-    years = years_of(careers)
-    impact = adjusted_impact(trajectories.analysis, careers).to_numpy()
-    impact = impact + trajectories.curve(careers, careers.owners, years)[0]
-    n_drawn = np.count_nonzero(~np.isnan(years + impact))
-    label = "Papers" if n_drawn == len(years) else f"{n_drawn:,} of {len(years):,} papers"
-    ax.scatter(years, impact, s=12, color=GREY, alpha=0.7, linewidths=0, label=label, zorder=2)
+    basis = forecast.basis
+    assert isinstance(basis, ModelBasis) and isinstance(basis.model, ForecastModel)
+    model, observed, careers = basis.model, basis.observed, basis.careers
 
-    path = trajectories.table[trajectories.table["researcher"] == careers.researchers.index[0]]
-    ax.fill_between(path["year"], path["ci_lower"], path["ci_upper"], color=PALE, zorder=1)
-    ax.plot(path["year"], path["q"], ".-", color=BLUE, markersize=4, label="Q, with its 95% band")
+    def curve(years: Floats) -> Floats:
+        owners = np.zeros(len(years), dtype=np.intp)
+        return model.curve_columns(careers, owners, years) @ observed.parameters.coefficients
+
+    ax = prepared_axis(ax, _SIZE)
+    papers = observed.papers.counted
+    log_multiples = observed.papers.log_multiples(observed.parameters) - curve(papers.years)
+    impact = model.family.converted(papers.impact, log_multiples)
+    n_drawn = np.count_nonzero(~np.isnan(papers.years))
+    n_papers = len(careers.papers)
+    label = "Papers" if n_drawn == n_papers else f"{n_drawn:,} of {n_papers:,} papers"
+    ax.scatter(papers.years, impact, s=12, color=GREY, alpha=0.7, lw=0, label=label, zorder=2)
+
+    path = model.trajectories(observed)
+    q = path["q"] + curve(path["year"].to_numpy(dtype=float))
+    ax.fill_between(
+        path["year"], q - Z_95 * path["se"], q + Z_95 * path["se"], color=PALE, zorder=1
+    )
+    ax.plot(path["year"], q, ".-", color=BLUE, markersize=4, label="Q, with its 95% band")
     _draw_forecast(ax, forecast)
 
     (name,) = display_names(careers.researchers.reset_index())

@@ -15,6 +15,9 @@ from qsem.model.model import Model
 from qsem.output.outcome import outcome_sentences
 from qsem.output.summary import verdict
 from qsem.output.time_course import curve_sentences, drift_sentences
+from qsem.ranking.likelihoods import Rounded
+from qsem.ranking.model import ModelBasis
+from qsem.ranking.papers import LARGEST_WHOLE_TEAM
 from qsem.ranking.table import Ranking
 from qsem.results.analysis import Analysis
 
@@ -36,18 +39,21 @@ _NO_DIFFERENCES = (
     "of papers would measure their Q reliably."
 )
 _RANKING_METHOD = (
-    "Researchers were compared in a model with no person variable "
-    "but the number of papers. Their scores are posterior means with 95% intervals, which include "
-    "the uncertainty of the parameters under a flat prior on the ratio of the standard deviations "
-    "of Q and luck."
+    "Researchers were compared in a model without any person variable. Their scores are posterior "
+    "means with 95% intervals, which include the uncertainty of the parameters under weak priors."
+)
+_CONVERSION = (
+    "In it, ln({:.2g} + citations / m) was the sum of Q and normal luck, where m was the multiple "
+    "of the average paper's citations that such a paper could expect, and a count was known to within "
+    "a half."
 )
 _UNITS_METHOD = (
     "Units were compared by the mean Q of the population from which each draws its members. Their "
     "scores are posterior means with 95% intervals, which include the uncertainty of the parameters."
 )
 _FORECAST_METHOD = (
-    "Each researcher's mean Q in {} was forecast from ln(citations + 1), in a model with no person "
-    "variable but the number of papers, in which a part of Q drifted as an Ornstein-Uhlenbeck process. "
+    "Each researcher's mean Q in {} was forecast in a model without any person "
+    "variable, in which a part of Q drifted as an Ornstein-Uhlenbeck process. "
     "The forecasts are posterior means with 95% intervals, which include the uncertainty of the "
     "parameters under weak priors."
 )
@@ -96,27 +102,27 @@ def methods(analysis: Analysis, rankings: Sequence[Ranking]) -> str:
     sentences.append(f"Standard errors came from {_ERRORS[analysis.estimates.se]}.")
     sentences += analysis.estimates.notes
     for ranking in rankings:
-        sentences += _ranking_sentences(ranking, model)
+        sentences += _ranking_sentences(ranking)
     return " ".join(sentences)
 
 
-def _ranking_sentences(ranking: Ranking, model: Model) -> list[str]:
+def _ranking_sentences(ranking: Ranking) -> list[str]:
     basis = ranking.basis
     if basis.outlook is not None:
         sentences = [_FORECAST_METHOD.format(basis.outlook.period)]
     else:
         sentences = [_RANKING_METHOD if basis.noun == "researcher" else _UNITS_METHOD]
+    if isinstance(basis, ModelBasis) and isinstance(basis.model.family, Rounded):
+        sentences.append(_CONVERSION.format(basis.model.family.offset))
     if ranking.adjusted_for:
-        sentences.append(f"That model adjusted each paper for {', '.join(ranking.adjusted_for)}.")
-    if basis.is_pooled:
-        sentences.append("Its effects of years and categories were partially pooled.")
-    if np.any(basis.posterior.stretches != 1):
         sentences.append(
-            "Since ln(citations + 1) compresses differences where few citations are usual, each "
-            "researcher's departure from the usual was rescaled to that of the average paper."
+            f"That model adjusted each paper for {', '.join(ranking.adjusted_for)}, with partial "
+            "pooling of any years and categories."
         )
-    if model.for_counts and basis.outlook is None:
-        sentences.append("For this, each career's likelihood was approximated by a normal one.")
+    if isinstance(basis, ModelBasis) and (basis.observed.papers.counted.shares < 1).any():
+        sentences.append(
+            f"A paper with n authors, past {LARGEST_WHOLE_TEAM}, had the weight {LARGEST_WHOLE_TEAM}/n."
+        )
     return sentences
 
 

@@ -11,11 +11,11 @@ from qsem.data import columns
 from qsem.data.columns import FIELD, JOURNAL, TYPE
 from qsem.data.set_aside import titles_of
 from qsem.output.report.subjects import Subjects
-from qsem.ranking.forecast.trajectories import departures_over_time
+from qsem.ranking.forecast.model import ForecastModel
 from qsem.ranking.model import ModelBasis
 from qsem.results.tables import Z_95
 
-PAPER_FIELDS = ("title", "about", "year", "citations", "usual")
+PAPER_FIELDS = ("title", "about", "year", "citations", "usual", "departure")
 
 _LONGEST_TEXT = 300
 _PEOPLE_AT_A_TIME = 1_000
@@ -46,9 +46,10 @@ def _paths(subjects: Subjects) -> dict[int, Rows]:
     forecast = subjects.sides.get("forecast")
     if forecast is None or not isinstance(forecast.basis, ModelBasis):
         return {}
-    table = departures_over_time(forecast.basis)
+    assert isinstance(forecast.basis.model, ForecastModel)
+    table = forecast.basis.model.trajectories(forecast.basis.observed)
     years = table["year"].tolist()
-    q = table["q"].round(2).tolist()
+    q = (table["q"] - forecast.basis.posterior.typical).round(2).tolist()
     widths = (Z_95 * table["se"]).round(2).tolist()
     spans = _spans(table["owner"].to_numpy())
     return {person: [years[span.start], q[span], widths[span]] for person, span in spans.items()}
@@ -68,6 +69,7 @@ def _papers(subjects: Subjects, people: Ints) -> dict[int, Rows]:
         title=titles_of(papers),
         about=about.str.removesuffix(", "),
         usual=np.maximum(subjects.explanation.usual[is_wanted], 0),
+        departure=subjects.explanation.departures[is_wanted],
     )
     return _rows_by_person(table, careers.owners[is_wanted])
 
@@ -88,7 +90,7 @@ def _rows_by_person(table: pd.DataFrame, owners: Ints) -> dict[int, Rows]:
     """Return each person's rows, the latest first, and within a year the most cited."""
     table = table.reindex(columns=PAPER_FIELDS)
     numbers = [table[name].to_numpy(dtype=float, na_value=np.nan) for name in PAPER_FIELDS[2:]]
-    years, citations, _ = numbers
+    years, citations, *_ = numbers
     order = np.lexsort([-citations, -years, owners])
     texts = [
         table[name].astype(str).str[:_LONGEST_TEXT].iloc[order].tolist()

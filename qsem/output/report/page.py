@@ -77,31 +77,37 @@ def write_report(
 
 
 def write_fit_report(
-    path: object, ranking: Ranking, analysis: Analysis, ranker: Ranker, person: object, papers: bool
+    path: object, ranking: Ranking, ranker: Ranker, person: object, papers: bool
 ) -> Path:
-    """Write the report of a ranking and of a fit."""
+    """Write the report of a ranking and of the ranker's fit."""
+    analysis = ranker.analysis
     check_target(as_path(path), analysis.dataset.files, ENDINGS)  # before the forecast takes time
     subjects = Subjects.of(ranking, ranker)
     if not ranking.basis.context.reference:
         _check_is_of(analysis, ranking)
         subjects = replace(subjects, dataset=analysis.dataset)
-    return write_page(path, subjects, analysis, person, papers)
+    return write_page(path, subjects, ranker, person, papers)
 
 
 def _check_is_of(analysis: Analysis, ranking: Ranking) -> None:
     basis = ranking.basis
-    if isinstance(basis, ModelBasis) and basis.model.data != analysis.described_data():
+    if isinstance(basis, ModelBasis) and _data_of(basis) != analysis.described_data():
         raise ModelError(
-            f"This ranking is of other data ({basis.model.data}) than the fit, whose checks and "
+            f"This ranking is of other data ({_data_of(basis)}) than the fit, whose checks and "
             "methods would not be about it. Use its own fit's report, or qsem.write_report."
         )
 
 
+def _data_of(basis: ModelBasis) -> str:
+    return basis.model.population.description
+
+
 @one_thread()
 def write_page(
-    path: object, subjects: Subjects, analysis: Analysis | None, person: object, has_papers: bool
+    path: object, subjects: Subjects, ranker: Ranker | None, person: object, has_papers: bool
 ) -> Path:
-    """Write the whole report, or one person's page."""
+    """Write the whole report, or one person's page. The `ranker` is that of any fit."""
+    analysis = None if ranker is None else ranker.analysis
     if not isinstance(has_papers, bool):
         raise ModelError(f"papers must be True or False, not {quote(has_papers)}.")
     sources: list[Dataset | Careers] = [subjects.lead.basis.careers]
@@ -118,9 +124,8 @@ def write_page(
     if person is not None:
         text = _filled("alone.html", content | _content_of_one(subjects, person, has_papers))
     else:
-        content |= _content_of_all(subjects, has_papers) | _content_of_fit(
-            subjects, analysis, checks
-        )
+        content |= _content_of_all(subjects, has_papers)
+        content |= _content_of_fit(subjects, ranker, checks)
         notes = appendix.reading_notes(sources) + ([] if analysis is None else analysis.model.notes)
         if not has_papers:
             notes = ["The notes on reading are left out, since they may quote papers."]
@@ -149,7 +154,7 @@ def _shared_content(subjects: Subjects) -> dict[str, Any]:
         "adjustments": adjustments_note(basis),
         "is_simulated": basis.is_simulated,
         "is_explained": subjects.explanation is not None,
-        "has_a_population": words.has_a_population(subjects.lead),
+        "has_a_population": basis.has_percentiles,
         "is_of_counts": subjects.explanation is not None and subjects.explanation.is_of_counts,
         "cautions": words.cautions_without_names(subjects),
         "years": years,
@@ -199,24 +204,24 @@ def _content_of_all(subjects: Subjects, has_papers: bool) -> dict[str, Any]:
 
 
 def _content_of_fit(
-    subjects: Subjects, analysis: Analysis | None, checks: Checks | None
+    subjects: Subjects, ranker: Ranker | None, checks: Checks | None
 ) -> dict[str, Any]:
-    if analysis is None or checks is None:
+    if ranker is None or checks is None:
         return {"fit": None, "units": None}
     return {
-        "fit": appendix.appendix_of(analysis, checks, list(subjects.sides.values())),
-        "units": _units(subjects.lead, analysis),
+        "fit": appendix.appendix_of(ranker.analysis, checks, list(subjects.sides.values())),
+        "units": _units(subjects.lead, ranker),
     }
 
 
-def _units(lead: Ranking, analysis: Analysis) -> dict[str, Any] | None:
+def _units(lead: Ranking, ranker: Ranker) -> dict[str, Any] | None:
     """Return the picture of the fit's units, beside a ranking of its people."""
-    column = analysis.model.design.unit
+    column = ranker.analysis.model.design.unit
     context = lead.basis.context
     if column is None or lead.basis.noun == "unit" or context.reference:
         return None
     units = Subjects(
-        rank_units(analysis, None, [one for one in context.asked_for if one != column]), None
+        rank_units(ranker, None, [one for one in context.asked_for if one != column]), None
     )
     return {
         "column": column,

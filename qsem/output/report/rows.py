@@ -9,7 +9,7 @@ import pandas as pd
 from qsem.data import columns
 from qsem.data.columns import UNIT
 from qsem.output.report.subjects import Subjects
-from qsem.output.report.words import times, why_sentences
+from qsem.output.report.words import dependence_sentence, times, why_sentences
 from qsem.ranking.conclusion import sides_of_typical
 from qsem.ranking.names import display_names
 from qsem.ranking.table import Ranking, whole
@@ -39,12 +39,16 @@ def people_of(subjects: Subjects) -> pd.DataFrame:
         "id": [printable(str(id_)) for id_ in table.index],
         "about": _about(subjects, names),
         "top": list(map(percent, table["p_top"].tolist())),
-        "place": list(map(_percentile, table["percentile"].tolist())),
-        "places": _ranges(table, "percentile", _percentile),
         "papers": list(map(whole, table["n_papers"].tolist())),
         "citations": list(map(whole, table["citations"].tolist())),
         "h": list(map(whole, table["h_index"].tolist())),
     }
+    if lead.basis.has_percentiles:
+        fields["place"] = list(map(_percentile, table["percentile"].tolist()))
+        fields["places"] = _ranges(table, "percentile", _percentile)
+    dependences = list(map(printable, table.get("depends_on", [""] * len(table))))
+    fields["depends"] = [names and f"Depends on {names}" for names in dependences]
+    fields["dependence"] = list(map(dependence_sentence, dependences))
     for side, ranking in subjects.sides.items():
         fields |= _score_fields(side, ranking, table.index)
     if "forecast" in subjects.sides:
@@ -54,7 +58,7 @@ def people_of(subjects: Subjects) -> pd.DataFrame:
     if subjects.explanation is not None:
         explanation = subjects.explanation
         explained = next(iter(subjects.sides.values())).in_order().loc[table.index]
-        numbers = explained[["times_typical", "citations", "n_papers"]]
+        numbers = explained[["times_typical", "citations"]]
         people = explanation.people.iloc[subjects.order].set_axis(table.index).join(numbers)
         fields["above"] = list(map("{:,} of {:,}".format, people["n_above"], people["n_counted"]))
         is_record = "record" in subjects.sides

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from qsem.arrays import Ints
-from qsem.data.careers import years_of
 from qsem.data.dataset import Dataset
 from qsem.errors import ModelError
 from qsem.output.report.titles import papers_with_titles
@@ -34,15 +33,15 @@ class Subjects:
                 f"A report takes what rank() or forecast() returns, whole, not a {kind}."
             )
         basis = ranking.basis
-        if not isinstance(basis, ModelBasis) or np.isnan(years_of(basis.careers)).all():
+        if not isinstance(basis, ModelBasis) or np.isnan(basis.observed.papers.counted.years).all():
             return cls(ranking, None)
         model = basis.other_model
         if model is None and ranker is not None:
-            model = ranker.other_model(basis.model)
+            model = ranker.other_model(basis.fitted_model, basis.context.asked_for)
         if model is None:
             return cls(ranking, None)
         context = replace(basis.context, other_scores={})
-        return cls(ranking, model.rank(basis.careers, basis.top, context))
+        return cls(ranking, model.rank(basis.observed.papers.counted, basis.top, context))
 
     @property
     def sides(self) -> dict[str, Ranking]:

@@ -11,7 +11,7 @@ from qsem.checks.result import Checks, Finding
 from qsem.data import columns
 from qsem.data.columns import TYPE
 from qsem.model.model import Model
-from qsem.ranking.adjustments import YEAR
+from qsem.ranking.effects import YEAR
 from qsem.ranking.table import Ranking
 
 # How far outside its reference range a value must lie.

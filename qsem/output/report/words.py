@@ -8,21 +8,22 @@ import pandas as pd
 
 from qsem.errors import counted
 from qsem.output.report.subjects import Subjects
-from qsem.ranking.conclusion import FEWEST_FOR_A_POPULATION
 from qsem.ranking.forecast.model import ASSUMED_NOTE, CURVE_NOTE
 from qsem.ranking.names import display_names
+from qsem.ranking.papers import LARGEST_WHOLE_TEAM
 from qsem.ranking.sensitivity import warnings_of
-from qsem.ranking.table import RECORD_NOTE, Ranking, adjustments_note
+from qsem.ranking.table import DEPENDENCE_NOTE, RECORD_NOTE, Ranking, adjustments_note
 
 _CLEARLY_MORE = 1.3  # as a factor
 _CLEARLY_DRAWN = 1.1
-_FEW_CITATIONS = 5
+_FEW_PAPERS_LOST = 0.5
 _FAR_ABOVE_THE_MIDDLE = 2.5  # as a factor of the mean count
 _SAID_OTHERWISE = (
     "The reference is ",
     "Ranks and chances",
     "The ranking does not use",
     "Intervals and",
+    "There are no percentiles",
 )
 _Q_IN_A_PHRASE = re.compile(r"\b(the typical|a higher|about their|researcher's) Q\b")
 _ADVICE_ON_OPTIONS = re.compile(r" (If it should not count, give|With adjust=).*")
@@ -44,9 +45,19 @@ def why_sentences(
         parts = ["No paper has a known count, so the score is only what is expected of anyone."]
         if person.n_counted:
             parts = _of_counts(person) if is_of_counts else _of_logarithms(person, is_record)
-            parts.append(_on_the_usual(person, typical))
+            parts += [_on_the_usual(person, typical), _on_large_teams(person)]
         sentences.append(" ".join(filter(None, parts)))
     return sentences
+
+
+def dependence_sentence(columns: str) -> str:
+    """Say that a score depends on these columns, if there are any."""
+    if not columns:
+        return ""
+    return (
+        f"This score depends on {columns}. If papers were compared only with others of their "
+        "kind in that too, it would move by more than its standard error."
+    )
 
 
 def without_q(text: str) -> str:
@@ -54,20 +65,14 @@ def without_q(text: str) -> str:
     return _Q_IN_A_PHRASE.sub(r"\1 score", text)
 
 
-def has_a_population(ranking: Ranking) -> bool:
-    """Return whether enough people stand behind the ranking to say what is typical."""
-    return (
-        not ranking.basis.context.are_everyone or len(ranking.in_order()) >= FEWEST_FOR_A_POPULATION
-    )
-
-
 def trust_sentence(ranking: Ranking) -> str:
     """Say how much the papers reveal, and how wide the ranges of the ranks are."""
     table = ranking.in_order()
     sentences = []
-    if not has_a_population(ranking):
+    if not ranking.basis.has_percentiles:
+        whom = "So few" if ranking.basis.context.are_everyone else "So small a population"
         sentences.append(
-            "So few cannot show what is typical, so compare them only with each other."
+            f"{whom} cannot show what is typical, so compare them only with each other."
         )
     elif not ranking.caution:
         sentences.append(
@@ -97,7 +102,7 @@ def things_to_keep_in_mind(subjects: Subjects) -> list[str]:
     """Return the notes that the report does not say in its own way, without advice on options."""
     lead = subjects.lead
     notes = list(lead.notes)
-    said = [adjustments_note(lead.basis), RECORD_NOTE]
+    said = [adjustments_note(lead.basis), RECORD_NOTE, DEPENDENCE_NOTE]
     for ranking in subjects.sides.values():
         if ranking.basis.outlook is not None:
             notes += ranking.basis.outlook.notes
@@ -130,39 +135,27 @@ def cautions_without_names(subjects: Subjects) -> list[str]:
 
 
 def _of_logarithms(person: Any, is_record: bool) -> list[str]:
-    if person.citations == 0:
-        opening = "No paper has been cited. With one added to each count, that is"
-    elif person.n_counted == 1:
-        opening = "The one paper gets"
-    else:
-        opening = f"The {person.n_counted:,} papers typically get"
-    opening += f" {times(person.own)} times the usual citations"
-    if person.citations and min(person.own, 1) * (person.usual + 1) < _FEW_CITATIONS:
-        opening += " (with one added to each count)"
-
-    sentences = [f"{opening}."]
-    counted_as = person.own
-    if not _are_alike(person.own, person.stretched):
-        counted_as = person.stretched
-        shown = "less" if abs(np.log(counted_as)) > abs(np.log(person.own)) else "more"
-        sentences.append(
-            f"Such papers show {shown} of a difference between people than the average paper, so that "
-            f"counts as {times(counted_as)} times."
-        )
-
     score = times(person.times_typical)
+    if person.citations == 0:
+        return [
+            f"No paper has been cited. The score, {score}, is lower the more citations such papers "
+            "usually get."
+        ]
+    opening = (
+        "The one paper shows" if person.n_counted == 1 else f"The {person.n_counted:,} papers show"
+    )
+    sentences = [f"{opening} {times(person.own)} times the typical score."]
     if not is_record:
-        follows = f"The forecast, {score}, rests most on the recent ones."
-    elif _are_alike(counted_as, person.times_typical):
-        follows = f"The score, {score}, stays near that."
+        sentences.append(f"The forecast, {score}, rests most on the recent ones.")
+    elif _are_alike(person.own, person.times_typical):
+        sentences.append(f"The score, {score}, stays near that.")
     else:
-        follows = f"Part of that may be luck, so the score, {score}, is {_drawn(person)}."
-    sentences.append(follows)
+        sentences.append(f"Part of that may be luck, so the score, {score}, is drawn toward 1.")
     if person.citations > _FAR_ABOVE_THE_MIDDLE * (person.middle + 1) * person.n_counted:
         sentences.append(
             f"Half of the {person.citations:,.0f} citations go to "
             f"{counted(person.n_with_half, 'paper')}, while the middle paper has "
-            f"{person.middle:,.0f}. In the score, every paper counts alike, unlike in the total."
+            f"{person.middle:,.0f}. The score follows the typical paper, unlike the total."
         )
     return sentences
 
@@ -176,7 +169,7 @@ def _of_counts(person: Any) -> list[str]:
         f"Of {counted(person.n_counted, 'paper')}, {person.n_above:,} got more than the usual "
         "citations.",
         f"The score, {times(person.times_typical)}, is the rate of citations that best fits all the "
-        f"counts, {_drawn(person)} as far as they may be luck.",
+        "counts, drawn toward 1 as far as they may be luck.",
     ]
 
 
@@ -191,9 +184,13 @@ def _on_the_usual(person: Any, typical: float) -> str:
     )
 
 
-def _drawn(person: Any) -> str:
-    papers = counted(person.n_papers, "paper")
-    return f"drawn toward the {times(person.expected)} that is expected with {papers}"
+def _on_large_teams(person: Any) -> str:
+    if person.n_in_teams - person.worth < _FEW_PAPERS_LOST:
+        return ""
+    return (
+        f"With more than {LARGEST_WHOLE_TEAM} authors, {counted(person.n_in_teams, 'paper')} "
+        f"{'counts' if person.n_in_teams == 1 else 'count'} as {person.worth:,.1f}."
+    )
 
 
 def _citations(number: float) -> str:

@@ -1,55 +1,42 @@
-"""Fitting the forecast model to a fit's papers, or to a sample of a million of them."""
+"""Fitting the forecast's model: the ranking's, with drift added to Q."""
 
-from collections.abc import Sequence
-from statistics import NormalDist
+from functools import partial
 
-from qsem.data.dataset import Dataset
-from qsem.model.career_time import check_has_years, last_regular_year, latest_year
-from qsem.model.specification import LOGNORMAL
-from qsem.ranking.constant import with_years_not_centred
-from qsem.ranking.estimation import fit_companion
-from qsem.ranking.forecast.grid import drift_grid_of
-from qsem.ranking.forecast.model import ForecastModel, curve_places
+from qsem.ranking.estimation import Estimate
+from qsem.ranking.evidence import settled
+from qsem.ranking.forecast.grid import START, DriftPosterior
+from qsem.ranking.forecast.model import ForecastModel
 from qsem.ranking.forecast.paper_counts import PaperRates
-from qsem.ranking.forecast.summaries import DriftingCareers
-from qsem.results.analysis import Analysis
-from qsem.threads import one_thread
-
-_Z_OF_A_HIT = NormalDist().inv_cdf(0.9)
+from qsem.ranking.forecast.summaries import drifting, drifting_q
+from qsem.ranking.likelihoods import Counts
+from qsem.ranking.model import RankingModel
 
 
-@one_thread()
-def forecast_model_of(analysis: Analysis, names: Sequence[str]) -> tuple[ForecastModel, Dataset]:
-    """Add drift to the companion that a ranking with these adjustments has.
+def forecast_model_of(constant: RankingModel, last: Estimate, curve_years: float) -> ForecastModel:
+    """Go on from the last round of a constant Q's fit."""
+    observed = last.observed
+    adjusted = drifting(observed, observed.adjusted_rows)
+    first = DriftPosterior(adjusted, observed.luck_count, last.discounts)
+    mode, _ = first.rough(START)
 
-    Return too the data set that has those columns.
-    """
-    check_has_years(analysis.dataset.has_years(), "A forecast")
-    companion = fit_companion(analysis, names, LOGNORMAL)
-    dataset = companion.dataset
-    sample = dataset.sample()
-    last_year = last_regular_year(dataset)
-    careers = DriftingCareers.of(
-        companion.parts["terms"],
-        companion.parts["mean_log_n"],
-        companion.correct(sample),
-        last_year,
+    # Drift changes luck and the guesses of Q, and with them what the uncited papers count as.
+    drift, node = first.at(mode)
+    parameters = observed.parameters._replace(luck=node.luck, ratio=node.ratio)
+    observed = settled(observed.papers, parameters, partial(drifting_q, drift=drift))
+    adjusted = drifting(observed, observed.adjusted_rows)
+    second = DriftPosterior(adjusted, observed.luck_count, last.discounts)
+    grid = second.grid(
+        mode, drifting(observed, observed.rows), last.marginal.pooling, last.variances_at
     )
-    grid = drift_grid_of(careers, companion.marginal.pooling, companion.mode, companion.discounts)
 
-    # The threshold is that of a normal distribution, as the chances are, so that they average 10%.
-    slopes = grid.mean_coefficients[careers.predictors.shape[1] :]
-    if analysis.model.specification.career_curve:  # the curve is a part of Q, not an adjustment
-        slopes[curve_places(companion.parts["terms"])] = 0.0
-    impact = careers.adjusted_impact(slopes)
-    model = ForecastModel(
-        **companion.parts,
+    papers = observed.papers.counted
+    assert papers.last_year is not None and not isinstance(constant.family, Counts)
+    return ForecastModel(
+        population=constant.population,
+        family=constant.family,
+        adjustments=constant.adjustments,
         grid=grid,
-        last_year=last_year,
-        latest_year=latest_year(dataset),
-        hit_threshold=float(impact.mean() + _Z_OF_A_HIT * impact.std()),
-        paper_rates=PaperRates.of(sample, last_year),
-        is_drift_assumed=not careers.papers.can_show_drift,
-        curve_years=analysis.model.longest_career,
+        paper_rates=PaperRates.of(papers.careers, papers.last_year),
+        is_drift_assumed=not adjusted.can_show_drift,
+        curve_years=curve_years,
     )
-    return with_years_not_centred(model), dataset

@@ -14,13 +14,14 @@ from functools import lru_cache, partial
 import numpy as np
 
 from qsem.arrays import Floats
+from qsem.engine.drift.papers import DriftPapers
 from qsem.engine.drift.prediction import PredictedDrift
 from qsem.engine.drift.weighing import Weighing
 from qsem.engine.quadrature import hermite_nodes, normal_approximation
-from qsem.ranking.career_summaries import CareerSummaries
-from qsem.ranking.forecast.summaries import DriftingCareers
-from qsem.ranking.grid import Grid, Marginal, Mode, RegressionData, log_prior
-from qsem.ranking.pooling import FLAT, Pooling, pooling_of
+from qsem.ranking.effects import Pooling
+from qsem.ranking.evidence import CareerSummaries, LuckCount
+from qsem.ranking.forecast.summaries import Drift, drift_summaries
+from qsem.ranking.grid import Grid, Marginal, Node, log_prior
 from qsem.ranking.sharing import Discounts
 
 # With 95% of the prior between 0.8 and 43 years. Real careers have shown 5 to 13.
@@ -30,7 +31,7 @@ LOG_DEVIATION_OF_HALF_LIFE = 1.0
 _N_POINTS_OF_DRIFT = 3  # for its variance, and again for its half-life
 _N_POINTS_OF_Q = 4
 _LEAST_WEIGHT = 1e-3
-_START = np.log([0.15, TYPICAL_HALF_LIFE, 0.15])
+START = np.log([0.15, TYPICAL_HALF_LIFE, 0.15])
 
 
 @dataclass(frozen=True)
@@ -41,21 +42,29 @@ class DriftGrid(Grid):
     persistences: Floats  # (nodes,)
     correlations: Floats  # (nodes,) the `correlation` of a `Weighing`, in the fitted careers
 
+    @property
+    def drifts(self) -> list[Drift]:
+        """The drift of each node."""
+        return list(map(Drift, self.drift_ratios, self.persistences, self.correlations))
+
+    @property
+    def mean_drift(self) -> Drift:
+        """The posterior means of the parameters of drift."""
+        return Drift(*self.weights @ np.array(self.drifts))
+
     def summaries(
         self,
-        careers: DriftingCareers,
+        papers: DriftPapers,
         drift_of: Callable[[Weighing], PredictedDrift],
         has_scatter: bool = False,
     ) -> list[CareerSummaries]:
         """Return the careers' summaries at each node, with the drift that is to be forecast."""
-        drifts = list(zip(self.drift_ratios, self.persistences, self.correlations, strict=True))
         by_drift = {}
-        for drift in set(drifts):
-            weighing = Weighing(careers.papers, *drift)
-            by_drift[drift] = replace(
-                careers.summaries(weighing, has_scatter), drift=drift_of(weighing)
-            )
-        return [by_drift[drift] for drift in drifts]
+        for drift in set(self.drifts):
+            weighing = Weighing(papers, *drift)
+            summaries = drift_summaries(weighing, has_scatter)
+            by_drift[drift] = replace(summaries, drift=drift_of(weighing))
+        return [by_drift[drift] for drift in self.drifts]
 
 
 class _GivenDrift:
@@ -63,72 +72,93 @@ class _GivenDrift:
 
     def __init__(
         self,
-        careers: DriftingCareers,
-        pooling: Pooling,
-        variances: Floats,
+        count: LuckCount,
         discounts: Discounts,
+        papers: DriftPapers,
+        pooling: Pooling,
+        variances_at: Callable[[float], Floats],
         log_variance: float,
         log_half_life: float,
     ) -> None:
-        self.drift_ratio = float(np.exp(log_variance))
-        self.persistence = float(0.5 ** np.exp(-log_half_life))
-        weighing = Weighing(careers.papers, self.drift_ratio, self.persistence)
-        data = RegressionData.of_summaries(careers.summaries(weighing), len(careers.years))
-        self.marginal = Marginal(data, pooling, discounts)
-        self.correlation = float(weighing.correlation(self.persistence))
-        self._variances = variances
+        ratio = float(np.exp(log_variance))
+        persistence = float(0.5 ** np.exp(-log_half_life))
+        weighing = Weighing(papers, ratio, persistence)
+        self.drift = Drift(ratio, persistence, float(weighing.correlation(persistence)))
+        self.marginal = Marginal(drift_summaries(weighing), count, pooling, discounts)
+        self._variances_at = variances_at
 
         z = (log_half_life - np.log(TYPICAL_HALF_LIFE)) / LOG_DEVIATION_OF_HALF_LIFE
-        self._shared_terms = log_prior(np.array([self.drift_ratio])) - z**2 / 2
+        self._shared_terms = log_prior(np.array([ratio])) - z**2 / 2
         self._shared_terms -= discounts.within * weighing.log_determinants.sum() / 2
 
-    def log_density(self, log_ratio: Floats) -> float:
-        """Return the log posterior of all three logarithms. The argument is (1,)."""
+    def node(self, log_ratio: Floats) -> Node:
+        """Return the node there, with the log posterior of all three logarithms. It takes (1,)."""
         ratio = np.exp(log_ratio)
-        node = self.marginal.at(float(ratio[0]), self._variances)
-        return node.log_density + log_prior(ratio) + self._shared_terms
+        # To a constant Q, the mean drift of a career looks like a part of Q.
+        as_if_constant = float(ratio[0]) + self.drift.ratio * self.drift.correlation
+        node = self.marginal.at(float(ratio[0]), self._variances_at(as_if_constant))
+        return node._replace(log_density=node.log_density + log_prior(ratio) + self._shared_terms)
+
+    def log_density(self, log_ratio: Floats) -> float:
+        """Return that log posterior alone."""
+        return self.node(log_ratio).log_density
 
 
-def drift_grid_of(
-    careers: DriftingCareers, pooling: Pooling, constant: Mode, discounts: Discounts
-) -> DriftGrid:
-    """Return the posterior. The pooled effects keep the variances that they have for a constant Q."""
-    n_predictors = careers.predictors.shape[1]
-    adjusted = careers.adjusted(constant.coefficients[n_predictors:])
-    mode, covariance = _rough_posterior(adjusted, discounts)
+class DriftPosterior:
+    """The posterior of the logarithms of drift's variance, its half-life and Q's variance.
 
-    places, log_widths = hermite_nodes(mode[:2], covariance[:2, :2], _N_POINTS_OF_DRIFT)
-    nodes = []
-    log_weights = []
-    for place, log_width in zip(places, log_widths, strict=True):
-        given = _GivenDrift(careers, pooling, constant.variances, discounts, *place)
-        of_ratio = normal_approximation(given.log_density, mode[2:])
-        for log_ratio, its_log_width in zip(*hermite_nodes(*of_ratio, _N_POINTS_OF_Q), strict=True):
-            ratio = float(np.exp(log_ratio[0]))
-            node = given.marginal.at(ratio, constant.variances)
-            nodes.append((ratio, given.drift_ratio, given.persistence, given.correlation, node))
-            log_weights.append(given.log_density(log_ratio) + log_width + its_log_width)
+    Its rough form is found from papers whose effects have been taken out, which is much quicker.
+    """
 
-    weights = np.exp(np.array(log_weights) - max(log_weights))
-    kept = np.flatnonzero(weights > _LEAST_WEIGHT * weights.sum())
-    ratios, drift_ratios, persistences, correlations, posteriors = zip(
-        *(nodes[k] for k in kept), strict=True
-    )
-    return DriftGrid(
-        weights=weights[kept] / weights[kept].sum(),
-        ratios=np.array(ratios),
-        luck=np.array([node.luck for node in posteriors]),
-        coefficients=np.array([pooling.basis @ node.parts for node in posteriors]),
-        roots=np.array([node.root @ pooling.basis.T for node in posteriors]),
-        freedom=given.marginal.freedom,
-        drift_ratios=np.array(drift_ratios),
-        persistences=np.array(persistences),
-        correlations=np.array(correlations),
-    )
+    def __init__(self, adjusted: DriftPapers, count: LuckCount, discounts: Discounts) -> None:
+        self._given = partial(_GivenDrift, count, discounts)
+        self._without_effects = (adjusted, Pooling.of((), None), lambda _: np.zeros(0))
+        self._roughly_given = lru_cache(maxsize=1)(partial(self._given, *self._without_effects))
 
+    def at(self, logs: Floats) -> tuple[Drift, Node]:
+        """Return the drift and the node at these three logarithms."""
+        given = self._roughly_given(*logs[:2])
+        return given.drift, given.node(logs[2:])
 
-def _rough_posterior(adjusted: DriftingCareers, discounts: Discounts) -> tuple[Floats, Floats]:
-    """Return the mode and the covariance of the three logarithms, for careers without covariates."""
-    pooling = pooling_of([FLAT] * adjusted.predictors.shape[1], ())
-    given = lru_cache(maxsize=1)(partial(_GivenDrift, adjusted, pooling, np.zeros(0), discounts))
-    return normal_approximation(lambda logs: given(*logs[:2]).log_density(logs[2:]), _START)
+    def rough(self, start: Floats) -> tuple[Floats, Floats]:
+        """Return the mode and the covariance of the three logarithms."""
+        return normal_approximation(lambda logs: self.at(logs)[1].log_density, start)
+
+    def grid_without_effects(self) -> DriftGrid:
+        """Return the posterior if the papers have no effects to estimate."""
+        return self.grid(START, *self._without_effects)
+
+    def grid(
+        self,
+        start: Floats,
+        papers: DriftPapers,
+        pooling: Pooling,
+        variances_at: Callable[[float], Floats],
+    ) -> DriftGrid:
+        """Return the posterior with the papers' effects.
+
+        `variances_at` gives the variances of those effects, at a ratio of a constant Q.
+        """
+        mode, covariance = self.rough(start)
+        places, log_widths = hermite_nodes(mode[:2], covariance[:2, :2], _N_POINTS_OF_DRIFT)
+        nodes = []
+        drifts = []
+        log_weights = []
+        for place, log_width in zip(places, log_widths, strict=True):
+            given = self._given(papers, pooling, variances_at, *place)
+            of_ratio = normal_approximation(given.log_density, mode[2:])
+            for log_ratio, width in zip(*hermite_nodes(*of_ratio, _N_POINTS_OF_Q), strict=True):
+                nodes.append(given.node(log_ratio))
+                drifts.append(given.drift)
+                log_weights.append(nodes[-1].log_density + log_width + width)
+
+        weights = np.exp(np.array(log_weights) - max(log_weights))
+        kept = np.flatnonzero(weights > _LEAST_WEIGHT * weights.sum())
+        grid = given.marginal.grid([nodes[place] for place in kept], np.log(weights[kept]))
+        drift_ratios, persistences, correlations = np.array(drifts)[kept].T
+        return DriftGrid(
+            **vars(grid),
+            drift_ratios=drift_ratios,
+            persistences=persistences,
+            correlations=correlations,
+        )

@@ -1,28 +1,29 @@
 """The forecast model: a ranking model whose Q is the mean of some years to come."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
+import pandas as pd
 
-from qsem.arrays import Floats
+from qsem.arrays import Floats, Ints
 from qsem.data.careers import Careers, years_of
-from qsem.data.dataset import Dataset
-from qsem.engine.drift.prediction import Future, PredictedDrift, future_drift, mean_correlation
+from qsem.engine.drift.papers import DriftPapers
+from qsem.engine.drift.prediction import Future, PredictedDrift, future_drift
 from qsem.engine.drift.weighing import Weighing
 from qsem.errors import counted, listing
-from qsem.model.career_time import CURVE_COLUMNS, check_has_years, first_years, last_regular_year
-from qsem.model.design import curve_effects, effects_of
-from qsem.model.terms import Term
-from qsem.ranking.career_summaries import CareerSummaries, at_each_node
+from qsem.model.career_time import CURVE_COLUMNS, first_years
+from qsem.ranking.effects import TermEffects, places_of
+from qsem.ranking.evidence import CareerSummaries, Observed
 from qsem.ranking.forecast.grid import DriftGrid
 from qsem.ranking.forecast.outlook import outlook_columns
 from qsem.ranking.forecast.paper_counts import PaperCounts, PaperRates, output_of
 from qsem.ranking.forecast.request import Request
-from qsem.ranking.forecast.summaries import DriftingCareers
+from qsem.ranking.forecast.summaries import drifting, drifting_q, q_by_cell
+from qsem.ranking.likelihoods import Guesses, Logarithms, Rounded
 from qsem.ranking.model import RankingModel
+from qsem.ranking.papers import CountedPapers
 from qsem.ranking.posterior import JointPosterior
 from qsem.ranking.table import Outlook
-from qsem.ranking.unseen import Unseen
 
 CURVE_NOTE = "The forecast includes the career curve, at the stage that each one will be in."
 ASSUMED_NOTE = (
@@ -33,12 +34,10 @@ ASSUMED_NOTE = (
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ForecastModel(RankingModel):
-    """It is log-normal whatever the fit's family is."""
+    """Its Q is the mean of the years that are asked for."""
 
+    family: Rounded | Logarithms
     grid: DriftGrid
-    last_year: int  # of the fitted papers, without strays
-    latest_year: int  # with them
-    hit_threshold: float  # the adjusted impact that a tenth of the papers exceed
     paper_rates: PaperRates
     is_drift_assumed: bool  # because the careers are too short to show it
     curve_years: float  # for how many years of a career any curve is known, and 0 without one
@@ -46,81 +45,80 @@ class ForecastModel(RankingModel):
 
     @property
     def adjusted_for(self) -> list[str]:
-        """The names of the terms. A career curve is no adjustment, but a part of the forecast."""
+        """The names of the columns. A career curve is no adjustment, but a part of the forecast."""
         curve = CURVE_COLUMNS if self.curve_years else ()
         return [name for name in super().adjusted_for if name not in curve]
 
-    def _summaries(self, unseen: Unseen, careers: Careers) -> list[CareerSummaries]:
-        years = self._years(careers)
-        terms = self.terms + unseen.terms
-        drifting = DriftingCareers.of(terms, self.mean_log_n, careers, years.start - 1)
+    def trajectories(self, observed: Observed) -> pd.DataFrame:
+        """Return the columns owner, year, q and se, for each year of a career. Q lacks any curve."""
+        counted = observed.papers.counted
+        cells = counted.cells_of(every_year=True)
+        papers = DriftPapers.in_cells(observed.adjusted_rows, cells, ~np.isnan(counted.years))
+        q, variances = q_by_cell(observed, papers, self.grid.mean_drift)
+        errors = np.sqrt(observed.parameters.luck * variances)
+        table = pd.DataFrame({"owner": cells.owners, "year": cells.years, "q": q, "se": errors})
+        return table[cells.spread(cells.n_papers) > 0]
+
+    def curve_columns(self, careers: Careers, owners: Ints, years: Floats) -> Floats:
+        """Return the columns (years, coefficients) of any career curve, in these people's years."""
+        effects = self.adjustments.effects
+        columns = np.zeros((len(years), self.grid.coefficients.shape[1]))
+        times = years - first_years(careers)[owners]
+        for one, places in zip(effects, places_of(effects), strict=True):
+            if self.curve_years and isinstance(one, TermEffects) and one.title in CURVE_COLUMNS:
+                powers = times ** (1 + CURVE_COLUMNS.index(one.title))
+                columns[:, places.start] = np.nan_to_num(powers - one.term.effects[0].centre)
+        return columns
+
+    def _better_guesses(self, observed: Observed) -> Guesses:
+        return drifting_q(observed, self.grid.mean_drift)
+
+    def _summaries(self, observed: Observed, has_scatter: bool) -> list[CareerSummaries]:
+        papers = observed.papers.counted
+        years = self._years(papers)
+        curve: Floats | float = 0.0
+        if self.curve_years:
+            everyone = np.arange(papers.n_researchers)
+            for year in years:
+                in_year = np.minimum(year, first_years(papers.careers) + self.curve_years)
+                curve += self.curve_columns(papers.careers, everyone, in_year) / len(years)
 
         def drift_of(weighing: Weighing) -> PredictedDrift:
-            return future_drift(weighing, Future.of_years(weighing, years))
-
-        return self.grid.summaries(drifting, drift_of, has_scatter=bool(unseen.terms))
-
-    def _with_course(
-        self, by_node: list[CareerSummaries], unseen: Unseen, careers: Careers
-    ) -> list[CareerSummaries]:
-        if not self.curve_years:
-            return by_node
-        terms = self.terms + unseen.terms
-        curve = np.zeros((len(careers.researchers), 1 + len(effects_of(terms))))
-        curve[:, 1 + np.array(curve_places(terms))] = self._curve_columns(
-            careers, self._years(careers)
-        )
-
-        def with_curve(summaries: CareerSummaries) -> CareerSummaries:
-            drift = summaries.drift
-            assert drift is not None
+            drift = future_drift(weighing, Future.of_years(weighing, years))
             # The effects of a covariate's column are taken out, so the curve is added with a minus.
-            return replace(summaries, drift=drift._replace(estimates=drift.estimates - curve))
+            return drift._replace(estimates=drift.estimates - curve)
 
-        return at_each_node(with_curve, by_node)
+        return self.grid.summaries(drifting(observed, observed.rows), drift_of, has_scatter)
 
-    def _curve_columns(self, careers: Careers, years: range) -> Floats:
-        """Return each researcher's mean career time in these years, and its square, both centred."""
-        times = np.minimum(np.array(years) - first_years(careers)[:, None], self.curve_years)
-        means = np.column_stack([times.mean(axis=1), (times**2).mean(axis=1)])
-        return np.nan_to_num(means - [effect.centre for effect in curve_effects(self.terms)])
-
-    def _outlook(self, careers: Careers, posterior: JointPosterior) -> Outlook:
-        grid = self.grid
-        years = self._years(careers)
+    def _outlook(self, papers: CountedPapers, posterior: JointPosterior) -> Outlook:
+        careers = papers.careers
+        years = self._years(papers)
         given = self.request.papers_of(careers)
         if given is None:
             counts = self._paper_counts(careers, years)
         else:
             counts = PaperCounts(given, np.zeros(len(given)))
-
-        # A paper departs from the mean Q of these years by its luck, and by the drift of its year.
-        correlations = np.array(
-            [mean_correlation(value, len(years)) for value in grid.persistences]
-        )
-        paper_variances = grid.luck * (1 + grid.drift_ratios * (1 - correlations))
         columns = outlook_columns(
-            posterior.mixture, paper_variances, counts, self.hit_threshold, given is not None
+            posterior, self.grid, self.family, len(years), counts, given is not None
         )
-        return Outlook(years, columns, self._notes(careers, years))
+        return Outlook(years, columns, self._notes(papers))
 
-    def _years(self, careers: Careers) -> range:
+    def _years(self, papers: CountedPapers) -> range:
         """Return the years after the last, of the fit or of newcomers who have later papers."""
-        last_year = self.last_year
-        if (years_of(careers) > self.latest_year).any():
-            last_year = last_regular_year(Dataset.of(careers))
-        last_year = max(last_year, self.last_year)
-        return range(last_year + 1, last_year + 1 + self.request.years)
+        assert papers.last_year is not None
+        return range(papers.last_year + 1, papers.last_year + 1 + self.request.years)
 
     def _paper_counts(self, careers: Careers, years: range) -> PaperCounts:
-        output = output_of(careers, self.last_year, self.paper_rates.seen_shares)
-        if years.start > self.last_year + 1:
+        if years.start - 1 == self.population.last_year:
+            output = output_of(careers, years.start - 1, self.paper_rates.seen_shares)
+        else:
             # A few newcomers cannot show how much of their last year is seen, so it is left out.
             output = output_of(careers, years.start - 2, ())
         return self.paper_rates.counts(output, len(years))
 
-    def _notes(self, careers: Careers, years: range) -> tuple[str, ...]:
-        last_year = years.start - 1
+    def _notes(self, papers: CountedPapers) -> tuple[str, ...]:
+        careers = papers.careers
+        last_year = self._years(papers).start - 1
         source = f"from each one's rate up to {last_year}, shrunk toward the typical rate"
         notes = [
             "Q drifts, so recent papers count most in this forecast. A hit is a paper in the "
@@ -142,12 +140,3 @@ class ForecastModel(RankingModel):
         if len(undated):
             notes.append(f"Most papers of {listing(undated)} have no year, so few count as recent.")
         return tuple(notes)
-
-    def _check_newcomers(self, careers: Careers, counts_to_date: bool) -> None:
-        check_has_years(not np.isnan(years_of(careers)).all(), "A forecast")
-        super()._check_newcomers(careers, counts_to_date)
-
-
-def curve_places(terms: tuple[Term, ...]) -> list[int]:
-    """Return the places of the curve's two effects among all."""
-    return [effects_of(terms).index(effect) for effect in curve_effects(terms)]

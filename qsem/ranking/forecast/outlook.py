@@ -1,38 +1,55 @@
 """From the forecast of Q to the papers themselves: their mean impact, and the chance of a hit."""
 
-from dataclasses import replace
+from statistics import NormalDist
 
 import numpy as np
 
 from qsem.arrays import Floats
+from qsem.engine.drift.prediction import mean_correlation
+from qsem.ranking.forecast.grid import DriftGrid
 from qsem.ranking.forecast.paper_counts import PaperCounts
-from qsem.ranking.mixture import Mixture
-from qsem.ranking.posterior import LOWER, UPPER
+from qsem.ranking.likelihoods import Logarithms, Rounded
+from qsem.ranking.posterior import UPPER, JointPosterior
 
 _N_POINTS = 20  # of each quadrature
+_N_TABULATED = 400
+_Z_OF_A_HIT = NormalDist().inv_cdf(0.9)
+_Z_OF_AN_INTERVAL = NormalDist().inv_cdf(UPPER)
 
 
 def outlook_columns(
-    q: Mixture, paper_variances: Floats, counts: PaperCounts, threshold: float, is_given: bool
+    q: JointPosterior,
+    grid: DriftGrid,
+    family: Rounded | Logarithms,
+    n_years: int,
+    counts: PaperCounts,
+    is_given: bool,
 ) -> dict[str, Floats]:
-    """Return the forecast's further columns.
-
-    `paper_variances` (nodes,) are those of one paper around its author's mean Q. A paper above the
-    `threshold` is a hit. If the numbers of papers are given, they are taken as certain.
-    """
-    inverses = 1 / np.maximum(counts.means, 1) if is_given else _mean_inverses(counts)
-    impact = replace(q, scales=np.sqrt(q.scales**2 + inverses[:, None] * paper_variances))
-    has_papers = counts.means > 0
+    """Return the forecast's further columns. Numbers of papers that are given are taken as certain."""
+    # A paper departs from the mean Q of these years by its luck, and by the drift of its year.
+    correlations = np.array([mean_correlation(value, n_years) for value in grid.persistences])
+    paper_variance = grid.weights @ (grid.luck * (1 + grid.drift_ratios * (1 - correlations)))
+    total_variance = grid.weights @ (grid.luck * (1 + grid.drift_ratios + grid.ratios))
+    threshold = q.typical + _Z_OF_A_HIT * np.sqrt(total_variance)
 
     points, weights = np.polynomial.hermite_e.hermegauss(_N_POINTS)
+    weights /= weights.sum()
     possible_q = q.mean[:, None] + q.deviation[:, None] * points
-    luck_deviation = np.sqrt(paper_variances @ q.grid.weights)
-    no_hit = _chances_of_no_hit((threshold - possible_q) / luck_deviation, counts, is_given)
+    no_hit = _chances_of_no_hit((threshold - possible_q) / paper_variance**0.5, counts, is_given)
+
+    # What can be seen of an average paper is its ln(citations + 1), which is never below 0.
+    tabulated = np.linspace(possible_q.min(), possible_q.max(), _N_TABULATED)
+    moments = family.moments(tabulated, 0.0, paper_variance)
+    means, variances = (np.interp(possible_q, tabulated, moment) for moment in moments)
+    inverses = 1 / np.maximum(counts.means, 1) if is_given else _mean_inverses(counts)
+    mean = np.where(counts.means > 0, means @ weights, np.nan)
+    variance = ((means - mean[:, None]) ** 2 + variances * inverses[:, None]) @ weights
+    margin = _Z_OF_AN_INTERVAL * np.sqrt(variance)
     return {
         "expected_papers": counts.means,
-        "impact_lower": np.where(has_papers, impact.quantile(LOWER), np.nan),
-        "impact_upper": np.where(has_papers, impact.quantile(UPPER), np.nan),
-        "p_hit": (1 - no_hit) @ weights / weights.sum(),
+        "impact_lower": np.maximum(mean - margin, family.least_impact),
+        "impact_upper": mean + margin,
+        "p_hit": (1 - no_hit) @ weights,
     }
 
 

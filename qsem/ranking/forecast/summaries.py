@@ -1,62 +1,56 @@
-"""What drifting careers say about Q, and about the drift to come."""
+"""What drifting careers say about Q, and about its drift."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from qsem.arrays import Floats
-from qsem.data.careers import Careers, years_of
 from qsem.engine.drift.papers import DriftPapers
+from qsem.engine.drift.prediction import q_of_cells
 from qsem.engine.drift.weighing import Weighing
 from qsem.engine.papers import PaperRows
-from qsem.model.terms import Term
-from qsem.ranking.career_summaries import CareerSummaries, predictors_of, summarise_careers
+from qsem.ranking.evidence import CareerSummaries, Observed, summaries_of
+from qsem.ranking.likelihoods import Guesses
 
 
-@dataclass(frozen=True)
-class DriftingCareers:
-    """Papers with their years, and the predictors (researchers, 1 or 2) of their authors' Q."""
+class Drift(NamedTuple):
+    """The parameters of drift, in the order in which a `Weighing` takes them."""
 
-    papers: DriftPapers
-    predictors: Floats
-    rows: PaperRows  # all papers, with or without a year
-    years: Floats
+    ratio: float  # its variance / luck
+    persistence: float
+    correlation: float  # the `correlation` of a `Weighing`, in the fitted careers
 
-    @classmethod
-    def of(
-        cls, terms: tuple[Term, ...], mean_log_n: float | None, careers: Careers, last_year: int
-    ) -> "DriftingCareers":
-        """Take the papers with a count. Strays after the last year drift as if they were of it."""
-        summaries = summarise_careers(terms, mean_log_n, careers)
-        years = np.minimum(years_of(careers), last_year)[
-            careers.papers["impact"].notna().to_numpy()
-        ]
-        return cls.of_rows(summaries.sets[0].papers, years, predictors_of(summaries))
 
-    @classmethod
-    def of_rows(cls, rows: PaperRows, years: Floats, predictors: Floats) -> "DriftingCareers":
-        """Take papers that are already numbers."""
-        return cls(DriftPapers.of(rows, years), predictors, rows, years)
+def drifting(observed: Observed, rows: PaperRows) -> DriftPapers:
+    """Return these rows of the observed papers in their years."""
+    papers = observed.papers.counted
+    return DriftPapers.in_cells(rows, papers.cells, ~np.isnan(papers.years))
 
-    def adjusted_impact(self, slopes: Floats) -> Floats:
-        """Return each paper's impact less the effects of these slopes."""
-        covariates = self.rows.covariates
-        return self.rows.outcomes[:, 0] - (0.0 if covariates is None else covariates.times(slopes))
 
-    def adjusted(self, slopes: Floats) -> "DriftingCareers":
-        """Return the careers with that impact, and without covariates."""
-        impact = self.adjusted_impact(slopes)[:, None]
-        rows = PaperRows.of(self.rows.owners, len(self.predictors), impact, None)
-        return self.of_rows(rows, self.years, self.predictors)
+def drift_summaries(weighing: Weighing, has_scatter: bool = True) -> CareerSummaries:
+    """Return what the papers say about the lasting Q. Only estimates of effects need the scatter."""
+    scatter = weighing.scatter() if has_scatter else np.zeros((0, 0))
+    return summaries_of(weighing.papers.dated, weighing.weights, weighing.means, scatter)
 
-    def summaries(self, weighing: Weighing, has_scatter: bool = True) -> CareerSummaries:
-        """Return what the papers say about the lasting Q. Only effects need the slow scatter."""
-        covariates = self.rows.covariates
-        centres = np.zeros(0) if covariates is None else covariates.centres
-        return CareerSummaries(
-            weights=weighing.weights,
-            means=weighing.means[:, 0],
-            covariates=(weighing.means[:, 1:] - centres) * (weighing.weights > 0)[:, None],
-            predictors=self.predictors,
-            scatter=weighing.scatter() if has_scatter else np.zeros((0, 0)),
-        )
+
+def q_by_cell(observed: Observed, papers: DriftPapers, drift: Drift) -> tuple[Floats, Floats]:
+    """Return the mean of Q with its drift in each cell, and its variance in units of luck."""
+    size = observed.papers.counted.n_researchers
+    parameters = observed.parameters
+    means = np.full(size, parameters.coefficients[0])
+    return q_of_cells(Weighing(papers, *drift), means, np.full(size, parameters.ratio))
+
+
+def drifting_q(observed: Observed, drift: Drift) -> Guesses:
+    """Return for each paper the posterior of its author's Q in its year."""
+    papers = drifting(observed, observed.adjusted_rows)
+    cells = papers.cells
+
+    def by_paper(values: Floats) -> Floats:
+        # A paper without a year has the mean of its author's others, or else their one empty cell.
+        of_undated = np.where(cells.n_papers > 0, cells.means(values), values[cells.starts])
+        of_papers = of_undated[observed.papers.counted.owners]
+        of_papers[papers.is_dated] = values[cells.of_paper]
+        return of_papers
+
+    return Guesses(*map(by_paper, q_by_cell(observed, papers, drift)))

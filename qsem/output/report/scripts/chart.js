@@ -25,13 +25,10 @@ function drawCareer(figure, person, career) {
   drawBand(svg, box, "forecast", x, y);
 }
 
-// A paper is its title, what else is known of it, its year, its citations, and the usual ones.
+// A paper is its title, what else is known of it, its year, its citations, the usual ones, and its height.
 function dotsOf(papers) {
   const known = papers.filter((paper) => paper.slice(2).every(Number.isFinite));
-  return known.map(([, , year, citations, usual]) => {
-    const height = Math.log((Math.max(citations, 0) + 1) / (usual + 1));
-    return { year, low: height, high: height };
-  });
+  return known.map(([, , year, , , height]) => ({ year, low: height, high: height }));
 }
 
 function pathOf(path) {

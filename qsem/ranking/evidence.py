@@ -1,0 +1,193 @@
+"""From papers to what each career says about its Q, which is all that a posterior needs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from qsem.arrays import Floats
+from qsem.engine.drift.prediction import PredictedDrift
+from qsem.engine.papers import CovariateMatrix, PaperRows
+from qsem.engine.regression import shrinkage
+from qsem.grouping import Owners
+from qsem.ranking.adjustments import Adjustments
+from qsem.ranking.baselines import baselines_of, log_multiples_for
+from qsem.ranking.effects import columns_of
+from qsem.ranking.likelihoods import Citations, Counts, Family, Guesses, NormalPapers
+from qsem.ranking.papers import CountedPapers
+
+_LARGEST_CHANGE = 3.0  # far from the estimates, the counts ask for far too long a step in luck
+_NO_SQUARES = 1e-9
+_MOST_STEPS = 100
+_LONGEST_STEP = 1.0
+_SHORTEST_STEP = 1e-3  # Newton's method then errs by about its square
+
+
+class Parameters(NamedTuple):
+    """One value of the parameters, around which the papers are taken to be normal."""
+
+    family: Family
+    coefficients: Floats  # the mean of Q, and then the effects on ln m
+    luck: float
+    ratio: float  # the variance of Q / luck
+
+
+class LuckCount(NamedTuple):
+    """How much the papers say about luck."""
+
+    n_papers: float  # the sum of their weights
+    # A value lies farther from Q than its count shows luck to be. This is by how much, in squares.
+    inflation: float = 1.0
+    n_prior_papers: float = 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class CareerSummaries:
+    """A researcher's mean is Q + covariates @ effects + an error of variance luck / weight."""
+
+    weights: Floats  # (researchers,)
+    means: Floats  # (researchers,)
+    covariates: Floats  # (researchers, x)
+    scatter: Floats  # (1 + x, 1 + x) of the values and the covariates, within researchers
+    drift: PredictedDrift | None = None  # for a forecast, what is added to Q
+
+    @cached_property
+    def regressors(self) -> Floats:
+        """A constant for the mean of Q, and then the covariates."""
+        return np.column_stack([np.ones(len(self.weights)), self.covariates])
+
+
+@dataclass(frozen=True, eq=False)
+class AdjustedPapers:
+    """Papers with the columns from which their multiples m follow."""
+
+    counted: CountedPapers
+    adjustments: Adjustments
+
+    @cached_property
+    def covariates(self) -> CovariateMatrix | None:
+        """The columns of all effects."""
+        return columns_of(self.adjustments.effects, self.counted)
+
+    def effects(self, coefficients: Floats) -> Floats:
+        """Return what the effects among these coefficients add to each paper's ln m."""
+        if self.covariates is None:
+            return np.zeros(len(self.counted.rows))
+        return self.covariates.times(coefficients[1:])
+
+    def log_multiples(self, parameters: Parameters) -> Floats:
+        """Return each paper's ln m."""
+        log_multiples = self.effects(parameters.coefficients)
+        mean = self.adjustments.mean_baseline
+        if mean is not None and not isinstance(parameters.family, Counts):
+            variance = parameters.luck * (1 + parameters.ratio)
+            log_multiples += log_multiples_for(parameters.family, self._baselines, mean, variance)
+        return log_multiples
+
+    def observer(self, parameters: Parameters) -> Callable[[Guesses], "Observed"]:
+        """Return the function that gives the normal observations for a guess of each paper's Q."""
+        log_multiples = self.log_multiples(parameters)
+        observe = parameters.family.observer(self._citations, log_multiples, parameters.luck)
+        return lambda guesses: Observed(self, parameters, guesses, observe(guesses))
+
+    @cached_property
+    def _citations(self) -> Citations:
+        return Citations(self.counted.impact)
+
+    @cached_property
+    def _baselines(self) -> Floats:
+        assert self.adjustments.mean_baseline is not None
+        return baselines_of(self.counted, self.adjustments.mean_baseline)
+
+
+@dataclass(frozen=True, eq=False)
+class Observed:
+    """The papers as weighted normal observations, near some parameters and guesses of their Q."""
+
+    papers: AdjustedPapers
+    parameters: Parameters
+    guesses: Guesses
+    normal: NormalPapers
+
+    @cached_property
+    def weights(self) -> Floats:
+        """The papers' weights, in which those of large teams count as a share of one."""
+        return self.normal.weights * self.papers.counted.shares
+
+    @cached_property
+    def adjusted_rows(self) -> PaperRows:
+        """The values alone, as observations of Q."""
+        return self._rows(self.normal.values, None)
+
+    @cached_property
+    def rows(self) -> PaperRows:
+        """The values with their effects put back, so that those can be estimated again."""
+        effects = self.papers.effects(self.parameters.coefficients)
+        return self._rows(self.normal.values + effects, self.papers.covariates)
+
+    @cached_property
+    def luck_count(self) -> LuckCount:
+        """How much these papers say about luck."""
+        values, weights, luck_scores = self.normal
+        shares = self.papers.counted.shares
+        n_papers = float(self.weights.sum())
+        squares = self.weights * (values - self.guesses.means) ** 2 / self.parameters.luck
+        total = float(squares.sum()) + _NO_SQUARES
+        # The new luck will be this many times the old, before the estimates of Q are allowed for.
+        if luck_scores is None:
+            change = squares @ weights / n_papers
+        else:  # Fisher's scoring, in which those estimates have been allowed for already
+            change = 1 + shares @ luck_scores / (shares @ luck_scores**2 + 1)
+            change *= total / (total + self.weights @ self.guesses.variances)
+        change = np.clip(change, 1 / _LARGEST_CHANGE, _LARGEST_CHANGE)
+        inflation = float(total / (change * n_papers))
+        n_prior_papers = self.parameters.family.n_prior_papers
+        return LuckCount(n_papers, inflation, n_prior_papers)
+
+    def summaries(self, has_scatter: bool = True) -> CareerSummaries:
+        """Return what each career says about a constant Q. Only estimates of effects need scatter."""
+        rows = self.rows
+        means = np.hstack([rows.outcome_means, rows.covariate_means])
+        scatter = rows.scatter() if has_scatter else np.zeros((0, 0))
+        return summaries_of(rows, rows.counts.astype(float), means, scatter)
+
+    def constant_q(self) -> Guesses:
+        """Return for each paper the posterior of its author's Q, as far as these observations go."""
+        counted = self.papers.counted
+        by_researcher = Owners(counted.owners, counted.n_researchers)
+        mean = self.parameters.coefficients[0]
+        _, variances = shrinkage(by_researcher.sums(self.weights), self.parameters.ratio)
+        departures = by_researcher.sums(self.weights * (self.normal.values - mean))
+        return Guesses(mean + variances * departures, variances).take(counted.owners)
+
+    def _rows(self, values: Floats, covariates: CovariateMatrix | None) -> PaperRows:
+        counted = self.papers.counted
+        size = counted.n_researchers
+        return PaperRows.of(counted.owners, size, values[:, None], covariates, self.weights)
+
+
+def summaries_of(
+    rows: PaperRows, weights: Floats, means: Floats, scatter: Floats
+) -> CareerSummaries:
+    """Return careers with these means (researchers, 1 + x) of the rows' values and covariates."""
+    centres = np.zeros(0) if rows.covariates is None else rows.covariates.centres
+    covariates = (means[:, 1:] - centres) * (weights > 0)[:, None]
+    return CareerSummaries(weights, means[:, 0], covariates, scatter)
+
+
+def settled(
+    papers: AdjustedPapers, parameters: Parameters, better_guesses: Callable[[Observed], Guesses]
+) -> Observed:
+    """Return the observations at everyone's most probable Q, which Newton's method finds."""
+    observe = papers.observer(parameters)
+    zeros = np.zeros(len(papers.counted.rows))
+    observed = observe(Guesses(zeros + parameters.coefficients[0], zeros))
+    for _ in range(_MOST_STEPS):
+        means, variances = better_guesses(observed)
+        steps = (means - observed.guesses.means).clip(-_LONGEST_STEP, _LONGEST_STEP)
+        observed = observe(Guesses(observed.guesses.means + steps, variances))
+        if np.abs(steps).max(initial=0) < _SHORTEST_STEP:
+            break
+    return observed

@@ -1,0 +1,192 @@
+"""Ranking people who need not have been fitted: whether their papers match the reference's, and how."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from qsem.data import columns
+from qsem.data.careers import Careers, years_of
+from qsem.data.numbers import is_number_column
+from qsem.errors import DataError, listing, quote
+from qsem.model.career_time import CURVE_COLUMNS, check_has_years, last_year_of
+from qsem.model.encodings import Categories, unseen_error
+from qsem.ranking.adjustments import DOCUMENT_TYPE, KINDS, columns_of_kind
+from qsem.ranking.baselines import BASELINE
+from qsem.ranking.effects import YEAR, CategoryEffects, TermEffects, YearEffects, varies
+from qsem.ranking.model import Population, RankingModel
+from qsem.ranking.papers import CountedPapers
+from qsem.ranking.table import Context, Ranking
+from qsem.text import joined
+
+
+def rank_newcomers(
+    model: RankingModel,
+    careers: Careers,
+    top: int | None,
+    name: str,
+    counts_to_date: bool,
+    remarks: Sequence[str],
+) -> Ranking:
+    """Rank these researchers against the model's population. `name` is what that is called."""
+    _check_counted_alike(model.population, careers, counts_to_date)
+    _check_columns(model, careers)
+    last_year = _last_year(model, careers, counts_to_date)
+    careers, lacking = _with_columns_of(model, CountedPapers(careers, last_year), counts_to_date)
+    papers = CountedPapers(careers, last_year)
+
+    reference = f"{name}. {model.population.description}"
+    remarks = [f"The reference is {reference}.", *remarks]
+    if lacking:
+        remarks.append(
+            f"These papers have no column {listing(lacking)}, which the reference is adjusted "
+            "for. Adding it would make their scores fairer and more precise."
+        )
+    context = Context(
+        population="the reference population",
+        are_everyone=False,
+        remarks=(*remarks, *_remarks_on_the_unseen(model, papers), *papers.remarks_on_years()),
+        lacking=tuple(lacking),
+        reference=reference,
+    )
+    return model.rank(papers, top, context)
+
+
+def _last_year(model: RankingModel, careers: Careers, counts_to_date: bool) -> int | None:
+    """Return the last year of the reference and the newcomers together."""
+    fitted = model.population.last_year
+    if not counts_to_date or fitted is None:
+        return max(fitted or 0, last_year_of(careers) or 0) or None
+    # Counts to date are of one download, after whose last year a paper can only be in press.
+    years = years_of(careers)
+    is_late = (years > fitted + 1) & careers.papers["impact"].notna().to_numpy()
+    if is_late.any():
+        row = int(is_late.argmax())
+        researcher = careers.papers["researcher"].iloc[row]
+        advice = f"It ends in {fitted}. Correct the year"
+        raise unseen_error(researcher, f"year {quote(int(years[row]))}", advice)
+    return fitted
+
+
+def _with_columns_of(
+    model: RankingModel, papers: CountedPapers, counts_to_date: bool
+) -> tuple[Careers, list[str]]:
+    """Give the papers the reference's columns, and return too the names of those that they lack.
+
+    A column of types or fields may have another name, as `discipline` for `field`. One that is lacking
+    is added empty. But counts to date need their years.
+    """
+    careers = papers.careers
+    available = list(dict.fromkeys([*careers.papers.columns, *careers.researchers.columns]))
+    categories = [one for one in model.adjustments.effects if isinstance(one, CategoryEffects)]
+    added = {}
+    lacking = []
+    for effects in categories:
+        usable = columns_of_kind(papers, DOCUMENT_TYPE) if effects.is_of_papers else available
+        name = columns.lookup(effects.title, usable) or _other_name(effects, categories, papers)
+        if name is None:
+            added[effects.title] = np.nan
+            lacking += [effects.title] if varies(effects) else []
+        elif name in careers.papers:
+            added[effects.title] = careers.papers[name]  # type: ignore[assignment]
+
+    if YEAR in model.adjusted_for and YEAR not in careers.papers:
+        if counts_to_date:
+            raise DataError(
+                "The reference adjusts for 'year', but these papers have no such column. Add it."
+            )
+        lacking.append(YEAR)
+    return replace(careers, papers=careers.papers.assign(**added)), lacking
+
+
+def _other_name(
+    effects: CategoryEffects, categories: list[CategoryEffects], papers: CountedPapers
+) -> str | None:
+    """Return the papers' likeliest column of the same kind, if the reference has only one."""
+
+    def n_known(name: str) -> int:
+        return int((effects.places(papers.items(name).names) >= 0).sum())
+
+    for kind, role in KINDS.items():
+        wanted = columns.all_matching(role, [one.title for one in categories])
+        given = columns_of_kind(papers, kind)
+        if wanted == [effects.title] and given:
+            return max(given, key=n_known)
+    return None
+
+
+def _remarks_on_the_unseen(model: RankingModel, papers: CountedPapers) -> list[str]:
+    known = [one.title for one in model.adjustments.effects]
+    labels = []
+    new_columns = []
+    for effects, _ in model.unseen(papers):
+        if effects.title not in known:
+            new_columns.append(effects.title)
+        elif isinstance(effects, YearEffects):
+            labels += [f"year = {year}" for year in effects.years[1:]]
+        elif isinstance(effects, CategoryEffects):
+            labels += [f"{effects.title} = {name}" for name in effects.names]
+
+    remarks = []
+    if labels:
+        remarks.append(
+            f"The reference knows nothing of {listing(labels)}, so scores that rest on such "
+            "papers are less certain."
+        )
+    if new_columns:
+        remarks.append(
+            f"The reference cannot adjust these papers for {joined(new_columns)}, so only differences "
+            "among the candidates are taken out. If all their papers can expect fewer citations than "
+            "the reference's, Q and the percentiles are too low, and if more, too high."
+        )
+    return remarks
+
+
+def _check_counted_alike(population: Population, careers: Careers, counts_to_date: bool) -> None:
+    if population.database and careers.database and population.database != careers.database:
+        raise DataError(
+            f"The reference is from {population.database} and these papers from {careers.database}, "
+            "which counts citations differently. Use one database for both."
+        )
+    fitted = _counting_time(population.window, bool(population.database) or counts_to_date)
+    new = _counting_time(careers.window, bool(careers.database))
+    if fitted and new and re.findall(r"\d", fitted) != re.findall(r"\d", new):
+        raise DataError(
+            f"The reference counts citations as '{fitted}' and these papers as '{new}'. Count "
+            "them over the same time."
+        )
+
+
+def _counting_time(window: str | None, is_to_date: bool) -> str | None:
+    """Return for how long citations were counted, if that is known."""
+    return window or ("to date" if is_to_date else None)
+
+
+def _check_columns(model: RankingModel, careers: Careers) -> None:
+    """Refuse columns that cannot mean what the reference's of that name do."""
+    if model.adjustments.mean_baseline is not None and BASELINE in careers.person_data_columns:
+        raise DataError(
+            f"The reference adjusts for each paper's {BASELINE}, but here that column is from the "
+            "table of people. Rename it, and give the papers their baselines."
+        )
+    for effects in model.adjustments.effects:
+        if effects.title in CURVE_COLUMNS:
+            has_years = not np.isnan(years_of(careers)).all() or CURVE_COLUMNS[0] in careers.papers
+            check_has_years(has_years, "The reference's career curve")
+        if isinstance(effects, CategoryEffects):
+            _check_codes_read_as_such(effects.title, effects.names, careers)
+        if isinstance(effects, TermEffects):
+            for column in effects.term.columns:
+                if isinstance(column, Categories):
+                    _check_codes_read_as_such(column.name, column.levels, careers)
+
+
+def _check_codes_read_as_such(title: str, levels: Sequence[str], careers: Careers) -> None:
+    name = columns.lookup(title, careers.papers.columns)
+    has_decimals = any(re.fullmatch(r"-?\d*[.,]\d+", level) for level in levels)
+    if name is not None and has_decimals and is_number_column(careers.papers[name]):
+        raise DataError(
+            f"The reference has {quote(title)} as categories, but here it is read as numbers, among "
+            "which 1.1 and 1.10 are one. Name it in qsem.read(..., categories=) or --category."
+        )

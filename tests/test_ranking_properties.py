@@ -1,0 +1,290 @@
+"""What a committee can rely on in any ranking or forecast under default settings."""
+
+import json
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from conftest import ROOT
+
+import qsem
+
+sys.path.append(str(ROOT / "benchmarks"))
+import worlds
+
+pytestmark = pytest.mark.usefixtures("few_draws")
+METHODS = ("rank", "forecast")
+ROUNDING = 1e-7
+
+
+def to_date(random, lengths, spread=0.7):
+    """Return careers of these lengths, in two unequal fields, with citations counted in 2025."""
+    people = np.repeat(np.arange(len(lengths)), lengths)
+    papers = pd.DataFrame({"researcher": people, "paper": np.arange(len(people))})
+    papers["year"] = random.integers(2010, 2026, len(people))
+    papers["field"] = random.choice(["biology", "mathematics"], len(people))
+    papers["n_authors"] = random.choice([1, 4, 30], len(people))
+    multiples = np.minimum(2025.3 - papers["year"], 10) / 4
+    multiples *= np.where(papers["field"] == "biology", 3, 0.3)
+    impact = random.normal(2, spread, len(lengths))[people] + random.normal(0, 1.3, len(people))
+    return papers.assign(citations=np.rint(multiples * np.expm1(impact)).clip(0))
+
+
+@pytest.mark.parametrize(
+    ("family", "method", "size"),
+    [
+        *(("lognormal", method, size) for method in METHODS for size in (10, 60)),
+        ("poisson", "rank", 10),
+        ("negative_binomial", "rank", 10),
+    ],
+)
+def test_more_citations_help_and_uncited_papers_do_not(family, method, size):
+    random = np.random.default_rng(size)
+    score = getattr(qsem.fit(to_date(random, [12] * size), family=family), method)
+    papers = to_date(random, random.integers(1, 25, 200), spread=1.5)
+    before = score(papers)
+
+    cited = papers.copy()
+    cited.loc[papers.groupby("researcher").sample(1, random_state=random).index, "citations"] += 1
+    assert (score(cited)["q"] > before["q"] - ROUNDING).all()
+
+    further = to_date(random, [1] * 200).assign(paper=np.arange(200) + len(papers))
+    uncited = score(pd.concat([papers, further.assign(citations=0)]))
+    assert (uncited["q"] < before["q"] + ROUNDING).all()
+    unknown = score(pd.concat([papers, further.assign(citations=np.nan)]))
+    np.testing.assert_allclose(unknown[["q", "se"]], before[["q", "se"]], atol=ROUNDING)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_equal_papers_give_equal_scores_and_those_without_a_count_change_nobodys(method):
+    papers = to_date(np.random.default_rng(0), [10] * 30).drop(columns="paper")
+    papers = pd.concat([papers, papers[:10][::-1].assign(researcher=30)])
+    unknown = papers[:40].assign(researcher=30, year=np.arange(1987, 2027), citations=np.nan)
+    plain, longer = (
+        getattr(qsem.fit(table), method)() for table in (papers, pd.concat([papers, unknown]))
+    )
+    columns = ["q", "se", "percentile", "rank", "rank_lower", "rank_upper", "p_top"]
+    np.testing.assert_allclose(longer[columns], plain[columns], atol=ROUNDING)
+    assert list(longer.loc[0, columns]) == list(longer.loc[30, columns])
+
+
+@pytest.mark.parametrize("seed", [0, 2, 3])
+def test_a_small_change_in_the_data_makes_a_small_change_in_the_scores(seed):
+    """The years' effect grows in small steps, through the point where a test would find it."""
+    random = np.random.default_rng(seed)
+    papers = worlds.careers(random, 6, n_papers=10, mean_q=8).drop(columns="true_q")
+    papers["year"] = 2005 + 3 * papers["researcher"] + random.integers(0, 6, len(papers))
+    scores = []
+    decisions = set()
+    for slope in np.linspace(-0.1, 0.4, 26):
+        effects = slope * (papers["year"].mean() - papers["year"])
+        citations = np.rint(np.expm1(papers["impact"]) * np.exp(effects)).clip(0)
+        fit = qsem.fit(papers.drop(columns="impact").assign(citations=citations))
+        ranking = fit.rank()
+        assert ranking.adjusted_for == ["year"]
+        scores.append(np.log(ranking["times_typical"]))
+        decisions.add(fit.year_effects.on)
+    assert decisions == {False, True}
+    # A step moves the first and the last person's papers by 0.15 each, and no step stands out.
+    assert np.abs(np.diff(scores, n=2, axis=0)).max() < 0.05
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_paper_with_twenty_authors_counts_as_half_of_one(method):
+    random = np.random.default_rng(0)
+    score = getattr(qsem.fit(to_date(random, [12] * 30)), method)
+    papers = to_date(random, [6] * 5).assign(n_authors=random.choice([0, 1, 10, np.nan], 30))
+    halves = pd.concat([papers, papers.assign(paper=papers["paper"] + 100)]).assign(n_authors=20)
+    np.testing.assert_allclose(score(halves)[["q", "se"]], score(papers)[["q", "se"]], atol=1e-6)
+
+
+def test_a_large_collaboration_lifts_nobody_to_the_top():
+    random = np.random.default_rng(0)
+    papers = worlds.counted(worlds.careers(random, 60, n_papers=30)).drop(columns="true_q")
+    before = qsem.fit(papers).rank()
+    average = before.in_order().index[30]
+    citations = np.rint(np.expm1(random.normal(4.5, 1.3, 300)))
+    joined = pd.DataFrame({"researcher": average, "citations": citations, "n_authors": 2_500})
+    after = qsem.fit(pd.concat([papers, joined])).rank()
+    assert after["q"][average] - before["q"][average] < before["se"][average]
+
+
+def test_a_number_of_authors_that_is_no_number_is_refused():
+    papers = to_date(np.random.default_rng(0), [5] * 5)
+    authors = papers["n_authors"].astype(str).mask(papers.index == 7, "many")
+    with pytest.raises(qsem.DataError, match=r"weighs papers by 'n_authors'.*'1'.*'many'"):
+        qsem.fit(papers.assign(n_authors=authors)).rank()
+
+
+def test_those_whose_score_depends_on_a_further_adjustment_are_told(tmp_path):
+    random = np.random.default_rng(0)
+    papers = worlds.in_fields(random, worlds.careers(random, 60), (-1.0, 0.0, 0.0, 1.0))
+    papers = worlds.counted(papers).rename(columns={"subject": "department"})
+    fit = qsem.fit(papers.drop(columns="true_q"))
+    ranking = fit.rank()
+    adjusted = fit.rank(adjust=["auto", "department"])
+    is_moved = np.log(adjusted["times_typical"] / ranking["times_typical"]).abs() > ranking["se"]
+    assert 10 < is_moved.sum() < 50
+    assert list(ranking["depends_on"]) == list(np.where(is_moved, "department", ""))
+    assert "depends_on" not in adjusted
+
+    rows = ranking.table().to_markdown().splitlines()
+    assert sum(row.rstrip(" |").endswith("department") for row in rows) == is_moved.sum()
+    for person in (is_moved.idxmax(), is_moved.idxmin()):
+        page = fit.report(tmp_path / "page.html", ranking, person=person).read_text("utf-8")
+        assert ("This score depends on department" in page) == is_moved[person]
+    report = fit.report(tmp_path / "report.html", ranking).read_text("utf-8")
+    table = report.split('<table id="people"')[1].split("</table>")[0]
+    assert table.count("Depends on department") == is_moved.sum()
+
+
+def alone_in_fields(random, n_people, spread):
+    """Return equal people, each in a field of their own, and the fields' multiples by paper."""
+    people = np.repeat(np.arange(n_people), 60)
+    multiples = np.exp(random.normal(0, spread, n_people))[people]
+    citations = np.rint(multiples * np.expm1(random.normal(2.6, 1.3, len(people)))).clip(0)
+    years = random.integers(2010, 2026, len(people))
+    papers = {"researcher": people, "field": people, "year": years, "citations": citations}
+    return pd.DataFrame(papers), multiples
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(("n_people", "spread"), [(2, 3.0), (6, 1.0), (6, 2.5), (80, 1.5)])
+def test_people_who_are_each_alone_in_their_field_cannot_be_told_apart(method, n_people, spread):
+    papers, _ = alone_in_fields(np.random.default_rng(n_people), n_people, spread)
+    assert getattr(qsem.fit(papers), method)().caution
+
+
+def test_a_baseline_or_a_reference_gives_their_fields_levels():
+    random = np.random.default_rng(0)
+    papers, multiples = alone_in_fields(random, 6, 1.0)
+    world = np.expm1(random.normal(2.6, 1.3, (2_000, 1))).clip(0)
+    baselines = np.log1p(np.rint(world * multiples)).mean(axis=0)
+    assert qsem.fit(papers.assign(baseline=baselines)).rank().caution
+
+    colleagues = pd.concat([papers] * 8).assign(researcher=np.arange(48).repeat(60))
+    colleagues["citations"] = colleagues.groupby("field")["citations"].transform(random.permutation)
+    colleagues["citations"] *= np.exp(random.normal(0, 0.5, 48))[colleagues["researcher"]]
+    papers["citations"] *= np.where(papers["researcher"] == 3, 5, 1)
+    for ranking in (
+        qsem.fit(papers.assign(baseline=baselines)).rank(),
+        qsem.fit(colleagues.round()).rank(papers),
+    ):
+        assert ranking.conclusion.startswith("3 stands apart")
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(("n_people", "n_cited"), [(2, 1), (4, 1), (4, 6), (12, 3), (40, 2)])
+def test_a_list_in_which_hardly_any_paper_is_cited_sets_nobody_apart(method, n_people, n_cited):
+    random = np.random.default_rng(n_people + n_cited)
+    papers = to_date(random, [10] * n_people).assign(citations=0)
+    cited = random.choice(len(papers), n_cited, replace=False)
+    papers.loc[cited, "citations"] = random.choice([1, 1, 2, 3, 500], n_cited)
+    ranking = getattr(qsem.fit(papers), method)()
+    assert ranking.caution
+    assert np.isfinite(ranking[["q", "se", "times_typical", "p_top"]]).all(axis=None)
+
+
+@pytest.fixture
+def twelve():
+    return to_date(np.random.default_rng(0), [20] * 12).drop(columns=["field", "n_authors"])
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        {"type": ["internal", "external"] * 6},
+        {"baseline": np.linspace(1.1, 4.9, 12)},
+    ],
+)
+def test_a_column_of_people_is_no_type_and_no_baseline(twelve, column):
+    people = pd.DataFrame({"researcher": range(12), **column})
+    fit = qsem.fit(twelve)
+    expected = fit.rank()["q"]
+    for careers in (qsem.read(twelve, person_data=people), twelve.merge(people)):
+        pd.testing.assert_series_equal(qsem.fit(careers).rank()["q"], expected)
+        pd.testing.assert_series_equal(fit.rank(careers)["q"], expected)
+
+
+def test_a_table_of_people_gives_no_paper_its_type_or_its_authors(twelve):
+    columns = {"researcher": range(12), "type": ["book author", "other"] * 6, "team_size": 40}
+    careers = qsem.read(twelve, person_data=pd.DataFrame(columns))
+    pd.testing.assert_series_equal(qsem.fit(careers).rank()["q"], qsem.fit(twelve).rank()["q"])
+    assert qsem.fit(careers).rank(adjust="type").adjusted_for == ["year", "type"]
+
+    with_types = qsem.fit(twelve.assign(type=np.where(twelve.index % 3, "article", "review")))
+    pd.testing.assert_series_equal(with_types.rank(careers)["q"], with_types.rank(twelve)["q"])
+    one_each = twelve.assign(type=np.where(twelve["researcher"] % 2, "article", "book"))
+    assert qsem.fit(one_each).rank().adjusted_for == ["year", "type"]
+
+
+@pytest.mark.parametrize(
+    "years", [[2026], [2026, 2028], [2027] * 3, [2030] * 3, [2029, 2030, 2030], [2052]]
+)
+def test_neither_a_typing_error_nor_a_paper_in_press_moves_the_last_year(twelve, years, tmp_path):
+    twelve.loc[np.arange(len(years)) * 20, "year"] = years
+    careers = qsem.read(twelve)
+    fit = qsem.fit(careers, year_effects=True)
+    forecast = fit.forecast()
+    assert forecast.years == range(2026, 2031)
+    if max(years) > 2026:
+        notes = " ".join([*careers.notes, *forecast.notes])
+        assert str(max(years)) in notes
+        assert "unknown" in notes
+
+    reference = qsem.load(fit.save(tmp_path / "saved.json"))
+    assert reference.downloaded == 2025
+    newcomers = twelve[twelve["year"] <= 2026]
+    assert reference.forecast(newcomers, downloaded=2025).years == forecast.years
+
+
+def test_a_paper_in_press_is_one_paper_however_many_wrote_it(twelve):
+    in_press = twelve.drop_duplicates("researcher").assign(paper=-1, year=2026, citations=0)
+    assert qsem.fit(pd.concat([twelve, in_press])).forecast().years == range(2026, 2031)
+
+
+def test_too_small_a_population_is_not_saved_and_gives_no_percentiles(twelve, tmp_path):
+    nine = twelve.assign(citations=twelve["citations"].mask(twelve["researcher"] >= 9))
+    fit = qsem.fit(nine)
+    with pytest.raises(qsem.ModelError, match=r"needs 10 researchers .* has 9"):
+        fit.save(tmp_path / "saved.json")
+    assert not (tmp_path / "saved.json").exists()
+
+    for ranking in (fit.rank(), fit.forecast([0, 1]), fit.rank(twelve[:20])):
+        assert ranking.filter(like="percentile").isna().all(axis=None)
+        assert "Percentile" not in ranking.summary()
+        report = fit.report(tmp_path / "report.html", ranking).read_text("utf-8")
+        assert "Place in" not in report
+        assert "That is above" not in report
+    assert qsem.fit(twelve).rank()["percentile"].notna().all()
+
+
+def test_a_reference_does_not_list_a_lone_seniors_years(twelve, tmp_path):
+    senior = twelve[:40].assign(researcher=0, paper=-twelve["paper"][:40] - 1)
+    senior["year"] = 1961 + np.arange(40)
+    text = qsem.fit(pd.concat([twelve, senior])).save(tmp_path / "saved.json").read_text()
+    content = json.loads(text)
+    for model in (content, content["forecast"]):
+        assert min(model["adjustments"]["effects"][0]["years"]) >= 2010
+    assert "year[" not in text
+
+
+@pytest.mark.parametrize("adjust", ["auto", "field"])
+def test_a_hidden_category_cannot_be_worked_out(twelve, tmp_path, adjust):
+    """The file is the same whether two people are in one rare field or in two."""
+    fields = np.array(["biology", "physics"] * 5 + ["astronomy"] * 2)
+    texts = []
+    for last in ("astronomy", "zoology"):
+        fields = np.append(fields[:-1], last)
+        fit = qsem.fit(twelve.assign(field=fields[twelve["researcher"]]))
+        texts.append(fit.save(tmp_path / "saved.json", adjust=adjust).read_text())
+    assert texts[0] == texts[1]
+
+    content = json.loads(texts[0])
+    shown = content["adjustments"]["effects"][-1]
+    assert shown["names"] == ["biology", "physics"]
+    assert shown["shares"] == [0.5, 0.5]
+    np.testing.assert_allclose(
+        np.array(content["grid"]["coefficients"])[:, -2:].sum(1), 0, atol=1e-9
+    )
