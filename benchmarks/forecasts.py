@@ -2,7 +2,7 @@
 
     python benchmarks/forecasts.py FOLDER_WITH_THE_REAL_CAREERS [--samples 100]
 
-A forecast is on the adjusted scale. So the later papers are adjusted too, by a fit to all years.
+A forecast is for average papers. So the later papers are converted to those, by a fit to all years.
 """
 
 import argparse
@@ -27,15 +27,12 @@ DRIFTS = {
 }
 
 
-def adjusted(papers, columns, cut_off):
-    """Return every paper's impact, adjusted for these columns and centred as up to the cut-off."""
-    impact = papers["impact"]
-    if not columns:
-        return impact
-    others = [name for name in columns if name != "year"]
-    fit = qsem.fit(papers, drift=True, year_effects="year" in columns, paper_covariates=others)
-    effects = impact - fit.adjusted_impact().to_numpy()
-    return impact - effects + effects[papers["year"] <= cut_off].mean()
+def adjusted(papers, cut_off, **options):
+    """Return every paper's impact, converted to that of the average paper up to the cut-off."""
+    observed = qsem.fit(papers, **options).rank().basis.observed
+    log_multiples = observed.papers.log_multiples(observed.parameters)
+    log_multiples -= log_multiples[papers["year"] <= cut_off].mean()
+    return observed.parameters.family.converted(papers["impact"], log_multiples)
 
 
 def outcomes(papers, cut_off, **options):
@@ -43,7 +40,7 @@ def outcomes(papers, cut_off, **options):
     earlier = papers[papers["year"] <= cut_off]
     fit = qsem.fit(earlier, **options)
     ahead = fit.forecast()
-    later = papers.assign(impact=adjusted(papers, ahead.adjusted_for, cut_off))
+    later = papers.assign(impact=adjusted(papers, cut_off, **options))
     later = later[later["year"].between(cut_off + 1, cut_off + YEARS)]
     later = later[later["researcher"].isin(ahead.index)]
     later["is_hit"] = later["impact"] > later["impact"].quantile(0.9)

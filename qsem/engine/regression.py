@@ -72,20 +72,25 @@ class Regression:
         self.regressors = regressors
         n_regressors = regressors.shape[1]
         self._within = np.pad(within_scatter, (n_regressors - len(within_scatter), 0))
-        determined = [
+        self._determined = [
             column for column, _ in dependent_columns(self._products(n_papers, precisions))
         ]
-        self.estimable = np.delete(np.arange(n_regressors), determined)
+        self.estimable = np.delete(np.arange(n_regressors), self._determined)
 
     def at(self, ratio: float, precisions: Floats | None = None) -> WeightedRegression:
         """Return the regression at this ratio of Var(Q | predictors) to luck."""
-        from scipy.linalg.lapack import dtrtri  # which inverts a triangle
+        from scipy.linalg.lapack import dpotrf, dtrtri  # Cholesky's factor, and a triangle's inverse
 
         weights = self.weights_at(ratio)
         products = self._products(weights, precisions)
-        corner = np.ix_(self.estimable, self.estimable)
-        root = np.zeros_like(self._within)
-        root[corner], _ = dtrtri(np.linalg.cholesky(products[corner]), lower=True)
+        determined = self._determined
+        products[determined] = products[:, determined] = 0.0
+        products[determined, determined] = 1.0
+        factor, failure = dpotrf(products.T, lower=True, overwrite_a=True)
+        if failure:
+            raise np.linalg.LinAlgError
+        root, _ = dtrtri(factor, lower=True, overwrite_c=True)
+        root[determined, determined] = 0.0
         return WeightedRegression(weights, self.regressors, root)
 
     def weights_at(self, ratio: float) -> Floats:
@@ -94,5 +99,8 @@ class Regression:
 
     def _products(self, weights: Floats, precisions: Floats | None) -> Floats:
         weighted = self.regressors * np.sqrt(weights)[:, None]
-        products = weighted.T @ weighted + self._within
-        return products if precisions is None else products + np.diag(precisions)
+        products = weighted.T @ weighted
+        products += self._within
+        if precisions is not None:
+            products[np.diag_indices_from(products)] += precisions
+        return products

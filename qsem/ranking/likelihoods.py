@@ -40,7 +40,8 @@ class Citations:
         """The least and the most that each count stands for, (2, papers). A fraction is exact."""
         counts = np.expm1(self.impact).clip(0)
         is_whole = np.abs(counts - counts.round()) < 1e-6
-        return (counts + is_whole * [[-0.5], [0.5]]).clip(0)
+        halves = is_whole / 2
+        return np.array([np.maximum(counts - halves, 0), counts + halves])
 
     @cached_property
     def is_uncited(self) -> Flags:

@@ -33,6 +33,8 @@ from qsem.ranking.sharing import Sharing, symmetric_root
 LOWER = 0.025
 UPPER = 0.975
 
+_VALUES_AT_ONCE = 400_000  # of the draws
+
 
 class JointPosterior:
     """The posterior of Q for every researcher in the summaries.
@@ -203,16 +205,20 @@ class JointPosterior:
         for node, size in enumerate(np.diff(node_ends, prepend=0).tolist()):
             if size == 0:
                 continue
-            chi_squares = random.chisquare(grid.freedom, (size, 1))
-            luck_deviations = np.sqrt(grid.luck[node] * grid.freedom / chi_squares)
             root = self._root_of_shared_errors(node, records)
-            means = luck_deviations * random.standard_normal((size, len(root))) @ root
-            means += self._q.means[records, node]
-            deviations = luck_deviations * np.sqrt(self._conditional_variances[records, node])
-            if self.sharing is not None:
-                means += deviations * self.sharing.draw_shared(size, random)[:, people]
-                deviations *= self.sharing.own_deviations[people]
-            yield Conditionals(means, deviations)
+            centres = self._q.means[records, node]
+            own_deviations = np.sqrt(self._conditional_variances[records, node])
+            step = max(_VALUES_AT_ONCE // len(people), 1)
+            for n_rows in np.diff([*range(0, size, step), size]).tolist():
+                chi_squares = random.chisquare(grid.freedom, (n_rows, 1))
+                luck_deviations = np.sqrt(grid.luck[node] * grid.freedom / chi_squares)
+                means = luck_deviations * random.standard_normal((n_rows, len(root))) @ root
+                means += centres
+                deviations = luck_deviations * own_deviations
+                if self.sharing is not None:
+                    means += deviations * self.sharing.draw_shared(n_rows, random)[:, people]
+                    deviations *= self.sharing.own_deviations[people]
+                yield Conditionals(means, deviations)
 
     def _root_of_shared_errors(self, node: int, records: Ints) -> Floats:
         """Return a root (rows, records) of the covariances that the coefficients add, with few rows."""
