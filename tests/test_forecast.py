@@ -117,9 +117,7 @@ def test_given_papers_replace_the_forecast_ones(fit):
     model = one.basis.model
     variance = model.parameters.luck * (1 + model.parameters.ratio + model.grid.mean_drift.ratio)
     deviations = (one["impact_upper"] - one["impact_lower"]) / 3.92
-    chances = norm.sf(
-        model.parameters.coefficients[0] + 1.2816 * variance**0.5, one["q"], deviations
-    )
+    chances = norm.sf(fit.adjusted_impact().mean() + 1.2816 * variance**0.5, one["q"], deviations)
     np.testing.assert_allclose(one["p_hit"], chances, atol=0.003)
 
 

@@ -169,6 +169,9 @@ class Fit(SharedResults):
     def scores(self) -> Any:
         """Return each researcher's regression score of Q, with the parameters taken as known.
 
+        It is the score of Forthmann and Nestler, in which the number of papers and any person
+        covariates predict Q. To compare people, use `rank`, in which only each paper's citations count.
+
         Returns
         -------
         DataFrame
@@ -367,8 +370,8 @@ class Fit(SharedResults):
             The k of p_top. By default it is a quarter of those who are ranked, and at most 10.
         adjust : "auto", list of str, or ()
             The columns that each paper is adjusted for, with partial pooling. "auto", which may
-            also stand in a list, means document type and field. Years are adjusted for if they
-            differ, unless the fit has `year_effects=False`. A column `baseline` takes the place of
+            also stand in a list, means document type and field. Years are adjusted for too,
+            unless the fit has `year_effects=False`. A column `baseline` takes the place of
             field and year. With (), only the fit's own terms count.
 
         Returns
@@ -457,13 +460,15 @@ class Fit(SharedResults):
     ) -> Path:
         """Write a reference population for `qsem.load`. It holds no data of any one person.
 
+        It needs ten researchers. Years and categories that fewer than three have get no effect.
+
         Parameters
         ----------
         path : path
             A file whose name ends in .json.
         downloaded : int, optional
-            With year effects, the year in which the citations were counted. By default it is that
-            of the latest paper.
+            With year effects, the year in which the citations were counted. By default it is the
+            data's last.
         adjust : "auto", list of str, or ()
             As for `rank`. Newcomers are adjusted in the same way.
 

@@ -65,7 +65,7 @@ _ranking_options = options(
         metavar="COLUMN",
         multiple=True,
         help="A column to adjust each paper for, such as department; repeat for several. The default, "
-        "auto, stands for document type and field. Years are adjusted for if they differ.",
+        "auto, stands for document type and field. Years are adjusted for as well.",
     ),
     click.option("--no-adjust", is_flag=True, help="Adjust only for what the model options name."),
     click.option(
@@ -86,7 +86,7 @@ _ranking_options = options(
 def rank(units: bool, **given: Any) -> None:
     """Compare the researchers in FILES, which may be database exports or a folder of them.
 
-    Only citations and numbers of papers count. Citations are adjusted for year, document type and
+    Only the citations of each paper count. They are adjusted for year, document type and
     field, wherever the papers have them.
     """
     if given["drift"]:

@@ -79,7 +79,10 @@ class Regression:
 
     def at(self, ratio: float, precisions: Floats | None = None) -> WeightedRegression:
         """Return the regression at this ratio of Var(Q | predictors) to luck."""
-        from scipy.linalg.lapack import dpotrf, dtrtri  # Cholesky's factor, and a triangle's inverse
+        from scipy.linalg.lapack import (
+            dpotrf,
+            dtrtri,
+        )  # Cholesky's factor, and a triangle's inverse
 
         weights = self.weights_at(ratio)
         products = self._products(weights, precisions)

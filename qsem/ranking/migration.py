@@ -66,6 +66,11 @@ def from_format_2(content: Content) -> Content:
     migrated = content | _model_of(content, SavedGrid) | {"population": population, "version": 3}
     if forecast is not None:
         model = _model_of(forecast, SavedDriftGrid)
+        # A hit stays as far above the mean of Q as it was, in deviations of luck.
+        old_grid, new_grid = forecast["grid"], model["grid"]
+        lead = forecast["hit_threshold"] - old_grid["coefficients"][0][0]
+        lead *= np.sqrt(new_grid["luck"][0] / old_grid["luck"][0])
+        model["hit_threshold"] = new_grid["coefficients"][0][0] + lead
         migrated["forecast"] = forecast | model | {"population": population}
     return migrated
 

@@ -127,6 +127,7 @@ class SavedForecast(SavedModel):
 
     grid: SavedDriftGrid
     family: Rounded | Logarithms
+    hit_threshold: float
     paper_rates: PaperRates
     is_drift_assumed: bool
     curve_years: NonNegativeFloat

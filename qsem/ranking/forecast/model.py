@@ -38,6 +38,7 @@ class ForecastModel(RankingModel):
 
     family: Rounded | Logarithms
     grid: DriftGrid
+    hit_threshold: float  # the Q + luck that a tenth of the papers exceed
     paper_rates: PaperRates
     is_drift_assumed: bool  # because the careers are too short to show it
     curve_years: float  # for how many years of a career any curve is known, and 0 without one
@@ -99,7 +100,13 @@ class ForecastModel(RankingModel):
         else:
             counts = PaperCounts(given, np.zeros(len(given)))
         columns = outlook_columns(
-            posterior, self.grid, self.family, len(years), counts, given is not None
+            posterior,
+            self.grid,
+            self.family,
+            self.hit_threshold,
+            len(years),
+            counts,
+            given is not None,
         )
         return Outlook(years, columns, self._notes(papers))
 

@@ -13,7 +13,6 @@ from qsem.ranking.posterior import UPPER, JointPosterior
 
 _N_POINTS = 20  # of each quadrature
 _N_TABULATED = 400
-_Z_OF_A_HIT = NormalDist().inv_cdf(0.9)
 _Z_OF_AN_INTERVAL = NormalDist().inv_cdf(UPPER)
 
 
@@ -21,16 +20,18 @@ def outlook_columns(
     q: JointPosterior,
     grid: DriftGrid,
     family: Rounded | Logarithms,
+    threshold: float,
     n_years: int,
     counts: PaperCounts,
     is_given: bool,
 ) -> dict[str, Floats]:
-    """Return the forecast's further columns. Numbers of papers that are given are taken as certain."""
+    """Return the forecast's further columns.
+
+    A paper above the `threshold` is a hit. Numbers of papers that are given are taken as certain.
+    """
     # A paper departs from the mean Q of these years by its luck, and by the drift of its year.
     correlations = np.array([mean_correlation(value, n_years) for value in grid.persistences])
     paper_variance = grid.weights @ (grid.luck * (1 + grid.drift_ratios * (1 - correlations)))
-    total_variance = grid.weights @ (grid.luck * (1 + grid.drift_ratios + grid.ratios))
-    threshold = q.typical + _Z_OF_A_HIT * np.sqrt(total_variance)
 
     points, weights = np.polynomial.hermite_e.hermegauss(_N_POINTS)
     weights /= weights.sum()
