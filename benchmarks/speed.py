@@ -124,6 +124,9 @@ FEATURES = {
     "rank, after the fit": Feature(
         "fit.rank().summary()", floor=DRAW_AND_SORT, before="fit = qsem.fit(papers)"
     ),
+    "rank, lists of subjects": after_a_fit(
+        "rank().summary()", "rank papers.csv", floor=DRAW_AND_SORT, shape="subjects"
+    ),
     "rank units": Feature(
         "qsem.fit(papers, unit='place').rank_units()", "rank papers.csv --units --unit place"
     ),

@@ -42,6 +42,8 @@ def simulated_papers(shape, n_researchers):
     papers["mentions"] = (of_people() + random.normal(size=len(papers))).round(2)
     if shape == "gaps":
         papers = papers.assign(**{f"x{number}": of_people(0.05) for number in range(20)})
+    if shape == "subjects":
+        papers["subject"] = lists_of_subjects(owners, random)
     if shape == "co-authors":
         papers = with_coauthors(papers, owners, random)
     papers = papers.drop(columns=papers.filter(like="true_").columns).round({"age": 2})
@@ -50,6 +52,16 @@ def simulated_papers(shape, n_researchers):
     if shape == "integer ids":
         return papers.assign(researcher=owners)
     return papers.sample(frac=1, random_state=1)
+
+
+def lists_of_subjects(owners, random):
+    """Give each paper 1 to 3 of 250 subjects, from among 20 that are near its author's own."""
+    subjects = (owners[:, None] * 7 + random.integers(20, size=(len(owners), 3))) % 250
+    lengths = random.integers(1, 4, len(owners))
+    lists = (
+        sorted(set(row[:length])) for row, length in zip(subjects.tolist(), lengths, strict=True)
+    )
+    return ["; ".join(f"subject {number}" for number in one) for one in lists]
 
 
 def with_coauthors(papers, owners, random):

@@ -17,7 +17,7 @@ def careers_of(case):
     if case == "lists":
         papers["field"] += np.where(papers.index % 3, "; methods", "")
     if case == "logarithms":
-        papers["impact"] = np.log(papers.pop("citations") + 0.5) - 1.5
+        papers["impact"] = np.log(papers.pop("citations") + 0.5) - 0.8
     if case != "baselines":
         papers = papers.drop(columns="baseline")
     if case not in ("pooled", "baselines"):

@@ -110,6 +110,41 @@ def test_a_large_collaboration_lifts_nobody_to_the_top():
     assert after["q"][average] - before["q"][average] < before["se"][average]
 
 
+def test_people_who_write_only_in_large_teams_still_differ():
+    papers = worlds.counted(worlds.careers(np.random.default_rng(0), 200, n_papers=30))
+    truth = papers.groupby("researcher")["true_q"].first()
+    ranking = qsem.fit(papers.drop(columns="true_q").assign(n_authors=100)).rank()
+    parameters = ranking.basis.model.parameters
+    assert parameters.luck * parameters.ratio == pytest.approx(truth.var(), rel=0.15)
+    assert truth.between(ranking["ci_lower"], ranking["ci_upper"]).mean() > 0.95
+
+
+def test_a_fraction_of_a_citation_never_lowers_a_score():
+    fit = qsem.fit(to_date(np.random.default_rng(0), [12] * 30))
+    counts = np.arange(0, 3, 0.05)
+    newcomers = pd.DataFrame({"researcher": range(60), "impact": np.log1p(counts), "year": 2024})
+    q = fit.rank(newcomers.assign(field="mathematics"))["q"]
+    assert (np.diff(q) > -ROUNDING).all()
+
+
+def test_an_empty_field_is_its_authors_mix_and_makes_no_jump():
+    fit = qsem.fit(to_date(np.random.default_rng(0), [12] * 30))
+    fields = ["biology"] * 10 + ["mathematics"] * 10 + [None] * 10
+    papers = pd.DataFrame({"researcher": "a", "paper": range(30), "field": fields})
+    papers = papers.assign(year=2012, citations=20)
+    q = fit.rank(papers)["q"]["a"]
+    assert q == pytest.approx(fit.rank(papers.fillna("biology; mathematics"))["q"]["a"])
+    for field in ("biology", "mathematics"):
+        further = papers[:1].assign(paper=30, field=field, year=2025, citations=0)
+        assert fit.rank(pd.concat([papers, further]))["q"]["a"] == pytest.approx(q, abs=0.1)
+
+
+def test_impact_below_zero_is_not_scored_against_counts():
+    fit = qsem.fit(to_date(np.random.default_rng(0), [12] * 30))
+    with pytest.raises(qsem.DataError, match=r"'b' has the impact -0\.73"):
+        fit.rank(pd.DataFrame({"researcher": ["a", "b"], "impact": [0.312, -0.73], "year": 2020}))
+
+
 def test_a_number_of_authors_that_is_no_number_is_refused():
     papers = to_date(np.random.default_rng(0), [5] * 5)
     authors = papers["n_authors"].astype(str).mask(papers.index == 7, "many")
@@ -153,6 +188,21 @@ def alone_in_fields(random, n_people, spread):
 @pytest.mark.parametrize(("n_people", "spread"), [(2, 3.0), (6, 1.0), (6, 2.5), (80, 1.5)])
 def test_people_who_are_each_alone_in_their_field_cannot_be_told_apart(method, n_people, spread):
     papers, _ = alone_in_fields(np.random.default_rng(n_people), n_people, spread)
+    assert getattr(qsem.fit(papers), method)().caution
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("most_a_paper", [1, 3])
+@pytest.mark.parametrize("seed", range(3))
+def test_nor_can_those_who_each_have_several_subjects_of_their_own(method, most_a_paper, seed):
+    random = np.random.default_rng(seed)
+    papers, _ = alone_in_fields(random, 6, 1.0)
+    papers["field"] = [
+        "; ".join(
+            f"{person}.{part}" for part in random.choice(5, random.integers(most_a_paper) + 1)
+        )
+        for person in papers["researcher"]
+    ]
     assert getattr(qsem.fit(papers), method)().caution
 
 
@@ -219,6 +269,22 @@ def test_a_table_of_people_gives_no_paper_its_type_or_its_authors(twelve):
     assert qsem.fit(one_each).rank().adjusted_for == ["year", "type"]
 
 
+def test_a_newcomer_with_one_type_that_the_reference_knows_is_adjusted_for_it(twelve):
+    types = np.where(twelve.index % 3, "J", "R")
+    fit = qsem.fit(
+        twelve.assign(type=types, citations=twelve["citations"] * (1 + 3 * (types == "R")))
+    )
+    papers = twelve[:40].assign(type=np.repeat(["R", "J"], 20))
+    papers.loc[39, "type"] = "R"
+    assert fit.rank(papers[:20])["q"][0] == pytest.approx(fit.rank(papers)["q"][0])
+
+
+def test_papers_whose_window_is_still_open_are_no_years_to_come(twelve):
+    twelve["citations"] = twelve["citations"].mask(twelve["year"] > 2019)
+    fit = qsem.fit(qsem.read(twelve.rename(columns={"citations": "c5"}), blank="unknown"))
+    assert fit.forecast().years == range(2026, 2031)
+
+
 @pytest.mark.parametrize(
     "years", [[2026], [2026, 2028], [2027] * 3, [2030] * 3, [2029, 2030, 2030], [2052]]
 )
@@ -256,18 +322,55 @@ def test_too_small_a_population_is_not_saved_and_gives_no_percentiles(twelve, tm
         assert "Percentile" not in ranking.summary()
         report = fit.report(tmp_path / "report.html", ranking).read_text("utf-8")
         assert "Place in" not in report
-        assert "That is above" not in report
+        assert "The score is above" not in report
     assert qsem.fit(twelve).rank()["percentile"].notna().all()
 
 
 def test_a_reference_does_not_list_a_lone_seniors_years(twelve, tmp_path):
-    senior = twelve[:40].assign(researcher=0, paper=-twelve["paper"][:40] - 1)
+    twelve = twelve.drop(twelve.index[twelve["year"] == 2010][2:])
+    senior = twelve[:40].assign(researcher=99, paper=-twelve["paper"][:40] - 1)
     senior["year"] = 1961 + np.arange(40)
     text = qsem.fit(pd.concat([twelve, senior])).save(tmp_path / "saved.json").read_text()
     content = json.loads(text)
     for model in (content, content["forecast"]):
         assert min(model["adjustments"]["effects"][0]["years"]) >= 2010
     assert "year[" not in text
+
+
+def test_a_reference_does_not_give_away_the_only_holder_of_a_prize(twelve, tmp_path):
+    """The total variance of Q, less what the prize leaves of it, would be their Q's square."""
+    fit = qsem.fit(twelve.assign(prize=twelve["researcher"] == 0), covariates="prize")
+    reference = qsem.load(fit.save(tmp_path / "saved.json"))
+    assert "Variance" not in reference.summary()
+    assert not reference.parameters["op"].isin(["~~", "~1"]).any()
+
+
+def test_a_reference_does_not_count_the_papers_of_a_hidden_category(twelve, tmp_path):
+    fields = np.array(["astronomy"] + ["biology"] * 4 + ["physics"] * 7)[twelve["researcher"]]
+    shares = []
+    for n_dropped in (1, 2):
+        saved = qsem.fit(twelve.assign(field=fields)[:-n_dropped]).save(tmp_path / "saved.json")
+        shares.append(json.loads(saved.read_text())["adjustments"]["effects"][-1]["shares"])
+    assert shares[0] == shares[1]
+
+
+def test_the_rankings_that_used_to_fail(real_data, command, tmp_path):
+    folder = real_data / "failing_rankings"
+    before, after = (
+        qsem.fit(folder / f"one_citation_{when}.csv").rank()["q"] for when in ("before", "after")
+    )
+    assert 0 < after["c1"] - before["c1"] < 0.05
+    assert (after - before).drop("c1").abs().max() < 0.02
+
+    expected = qsem.fit(folder / "twelve.csv").rank()
+    for name in ("people_type.csv", "people_baseline.csv"):
+        ranking = qsem.fit(qsem.read(folder / "twelve.csv", person_data=folder / name)).rank()
+        pd.testing.assert_frame_equal(ranking.in_order(), expected.in_order())
+    assert "in 2026 to 2030" in command("forecast", folder / "twelve_typed_2030.csv").stdout
+
+    saved = tmp_path / "saved.json"
+    command("fit", folder / "inpress_reference.csv", "--save", saved)
+    command("rank", folder / "inpress_new2025.csv", "--reference", saved, "--downloaded", 2025)
 
 
 @pytest.mark.parametrize("adjust", ["auto", "field"])

@@ -15,7 +15,7 @@ from qsem.engine.regression import Regression, WeightedRegression
 from qsem.engine.summaries import work_set
 from qsem.model.design import paper_covariates
 from qsem.results.analysis import Analysis
-from qsem.results.companion import adjustments, q_given_productivity
+from qsem.results.companion import adjustments, variance_of_q_given_productivity
 from qsem.results.predictions import paper_offsets
 
 MOST_PAPERS = 150_000
@@ -69,7 +69,7 @@ class CheckedPapers:
         self.dated = _dated_papers(self.owners, years_of(careers)[self.rows])
 
         self.luck_variance = float(lognormal_fit.populations[0]["est"]["luck"])
-        self.q_variance = q_given_productivity(lognormal_fit).variance
+        self.q_variance = variance_of_q_given_productivity(lognormal_fit)
 
         log_n = careers.researchers["log_n"].to_numpy(dtype=float)[self.researchers]
         self.q_predictors = np.column_stack([np.ones(len(log_n)), log_n - log_n.mean()])

@@ -79,20 +79,19 @@ class Regression:
 
     def at(self, ratio: float, precisions: Floats | None = None) -> WeightedRegression:
         """Return the regression at this ratio of Var(Q | predictors) to luck."""
-        from scipy.linalg.lapack import (
-            dpotrf,
-            dtrtri,
-        )  # Cholesky's factor, and a triangle's inverse
+        from scipy.linalg.lapack import dpotrf, dtrtri
 
         weights = self.weights_at(ratio)
         products = self._products(weights, precisions)
+        # A regressor that others determine is set apart, so that Cholesky's factor exists.
         determined = self._determined
-        products[determined] = products[:, determined] = 0.0
+        products[determined] = 0.0
+        products[:, determined] = 0.0
         products[determined, determined] = 1.0
         factor, failure = dpotrf(products.T, lower=True, overwrite_a=True)
         if failure:
             raise np.linalg.LinAlgError
-        root, _ = dtrtri(factor, lower=True, overwrite_c=True)
+        root, _ = dtrtri(factor, lower=True, overwrite_c=True)  # its inverse
         root[determined, determined] = 0.0
         return WeightedRegression(weights, self.regressors, root)
 

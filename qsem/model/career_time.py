@@ -32,23 +32,28 @@ def curve_column(careers: Careers, name: str) -> Floats:
 
 
 def last_year_of(careers: Careers) -> int | None:
-    """Return the data's last year, or None if no paper with a count has a year.
+    """Return the data's last year, or None if no paper has a year.
 
-    Typing errors and papers in press come later, but are few. So after an empty year, the papers must
-    be half as many as a year had before. And from the last year on they must be a tenth, and not one.
+    Papers in press come later, but are few. So the papers from the last year on must be more than one,
+    and a tenth as many as a year had before.
     """
-    years = np.where(careers.papers["impact"].notna(), years_of(careers), np.nan)
-    counts = _count_by_year(lambda _: years, careers)
-    candidates = np.flatnonzero(counts)
-    for year in candidates[1:]:
-        if counts[year - 1] == 0 and _are_few(counts, year, _SHARE_AFTER_A_GAP):
-            counts[year:] = 0
-            years[years >= year] = np.nan
-            break
-    for year in np.flatnonzero(counts)[:0:-1]:
-        if not _are_few(counts, year, _STRAY_SHARE) and _n_distinct(careers, years >= year) > 1:
+    counts = _without_typing_errors(_count_by_year(years_of, careers))
+    years = np.flatnonzero(counts)
+    if len(years) == 0:
+        return None
+    for year in years[:0:-1]:
+        is_from_then_on = np.isin(years_of(careers), years[years >= year])
+        if not _are_few(counts, year, _STRAY_SHARE) and _n_distinct(careers, is_from_then_on) > 1:
             return int(year)
-    return int(candidates[0]) if len(candidates) else None
+    return int(years[0])
+
+
+def _without_typing_errors(counts: Ints) -> Ints:
+    """Cut these counts by year off at an empty year, if only a few papers come after it."""
+    for year in np.flatnonzero(counts)[1:]:
+        if counts[year - 1] == 0 and _are_few(counts, year, _SHARE_AFTER_A_GAP):
+            return counts[:year]
+    return counts
 
 
 def _are_few(counts: Ints, year: np.integer, share: float) -> bool:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+import numpy as np
 import pandas as pd
 
 from qsem.data import columns
@@ -87,8 +88,8 @@ def columns_of_kind(papers: CountedPapers, kind: str) -> list[str]:
     return [
         name
         for name in paper_columns(careers, TYPE)
-        if name not in careers.researchers
-        or columns.key(name) != "type"
+        if columns.key(name) != "type"
+        or papers.varies_within_careers(name)
         or any(map(_TYPE_OF_DOCUMENT.search, papers.items(name).names))
     ]
 
@@ -119,20 +120,19 @@ def adjustments_of(
     kept_terms = [term for term in terms if len(term.columns) > 1 or not term.is_dummies]
     categories = [term.title for term in terms if term not in kept_terms and not term.is_years]
     names = [*categories, *_without_auto(papers, asked_for)]
-    uses_baselines = BASELINE in names
-    has_years = any(term.is_years for term in terms) or bool(asked_for)
-    if has_years and not uses_baselines:
-        names.append(YEAR)
-
-    left_out: dict[str, str] = {}
-    if BASELINE in papers.careers.papers and AUTO in asked_for and not uses_baselines:
-        left_out[BASELINE] = "which describes people and not papers"
-    effects: list[Effects] = []
+    if BASELINE not in names and (asked_for or any(term.is_years for term in terms)):
+        names.insert(0, YEAR)
     kept_titles = [term.title for term in kept_terms]
-    converts_baselines &= uses_baselines and BASELINE not in kept_titles
-    for name in sorted(dict.fromkeys(names), key=lambda name: name != YEAR):
-        if name in kept_titles or (name == BASELINE and converts_baselines):
-            continue
+    new_names = [name for name in dict.fromkeys(names) if name not in kept_titles]
+
+    mean = None
+    if BASELINE in new_names and converts_baselines:
+        mean = mean_baseline(papers)
+        new_names.remove(BASELINE)
+
+    effects: list[Effects] = []
+    left_out: dict[str, str] = {}
+    for name in new_names:
         if name == YEAR:
             found = _year_effects(analysis, papers, fewest_researchers)
         else:
@@ -143,24 +143,35 @@ def adjustments_of(
             effects.append(found)
     effects += map(TermEffects, kept_terms)
 
-    titles = [one.title for one in effects]
-    open_kinds = []
-    if YEAR in names and analysis.model.specification.year_effects is not False:
-        open_kinds += [] if YEAR in titles else [YEAR]
-    for kind in KINDS if asked_for else ():
-        of_kind = columns_of_kind(papers, kind)
-        if (kind != DOCUMENT_TYPE and uses_baselines) or set(of_kind) & set(titles):
+    adjustments = Adjustments(tuple(effects), mean, left_out, open_kinds=())
+    if YEAR in left_out and analysis.model.specification.year_effects is not False:
+        adjustments = replace(adjustments, open_kinds=(YEAR,))
+    if not asked_for:
+        return adjustments
+    return _with_lacking_kinds(adjustments, papers, AUTO in asked_for)
+
+
+def _with_lacking_kinds(
+    adjustments: Adjustments, papers: CountedPapers, is_auto: bool
+) -> Adjustments:
+    """Say which of baseline, type and field have no effects. Under "auto", newcomers may add them."""
+    left_out = dict(adjustments.left_out)
+    open_kinds = list(adjustments.open_kinds)
+    titles = {one.title for one in adjustments.effects}
+    uses_baselines = BASELINE in adjustments.titles
+    if is_auto and BASELINE in papers.careers.papers and not uses_baselines:
+        left_out[BASELINE] = "which describes people and not papers"
+    for kind in [DOCUMENT_TYPE] if uses_baselines else KINDS:
+        names = columns_of_kind(papers, kind)
+        if titles.intersection(names):
             continue
-        if AUTO in asked_for:
+        if is_auto:
             open_kinds.append(kind)
-        if of_kind:
-            left_out.setdefault(of_kind[0], "which was not asked for")
+        if names:
+            left_out.setdefault(names[0], "which was not asked for")
         else:
             left_out[kind] = NOT_FOUND
-    mean = mean_baseline(papers) if uses_baselines else None
-    return Adjustments(
-        tuple(effects), mean if converts_baselines else None, left_out, tuple(open_kinds)
-    )
+    return replace(adjustments, left_out=left_out, open_kinds=tuple(open_kinds))
 
 
 def _without_auto(papers: CountedPapers, asked_for: Sequence[str]) -> list[str]:
@@ -172,8 +183,9 @@ def _without_auto(papers: CountedPapers, asked_for: Sequence[str]) -> list[str]:
     if BASELINE not in named and not _has_baselines(papers):
         return [*types, *columns_of_kind(papers, "field"), *named]
     # Baselines that stay the same along every career cannot stand for the years.
-    years = [YEAR] if BASELINE in papers.careers.researchers else []
-    return [BASELINE, *years, *types, *named]
+    if not papers.varies_within_careers(BASELINE):
+        return [YEAR, BASELINE, *types, *named]
+    return [BASELINE, *types, *named]
 
 
 def _has_baselines(papers: CountedPapers) -> bool:
@@ -181,7 +193,7 @@ def _has_baselines(papers: CountedPapers) -> bool:
     careers = papers.careers
     if BASELINE not in careers.papers or BASELINE in careers.person_data_columns:
         return False
-    if BASELINE not in careers.researchers:
+    if papers.varies_within_careers(BASELINE):
         return True
     table = pd.DataFrame({name: papers.items(name).codes[0] for name in _matching(careers, FIELD)})
     table[YEAR] = papers.years
@@ -201,7 +213,7 @@ def _year_effects(
     """Return the effects of the years, or else the reason why there are none."""
     if analysis.model.specification.year_effects is False:
         return "as year effects were turned off"
-    if papers.last_year is None:
+    if np.isnan(papers.years).all():
         return NOT_FOUND
     return YearEffects.of(papers, fewest_researchers) or "which too few researchers have"
 

@@ -51,14 +51,14 @@ class _Rows:
         return values_of, self.works.fitted_rows(careers), self.works.table(careers).owners
 
 
-def small_groups(analysis: Analysis) -> list[str]:
+def _small_groups(analysis: Analysis) -> list[str]:
     """Return the groups that have too few researchers to be described."""
     sizes = zip(analysis.groups, analysis.estimates.group_sizes, strict=False)
     return [group for group, size in sizes if size < FEWEST_MEMBERS]
 
 
-def anonymous_parameters(analysis: Analysis) -> pd.DataFrame:
-    """Return the parameters that describe nobody.
+def anonymous_results(analysis: Analysis, summary: str) -> tuple[pd.DataFrame, str]:
+    """Return the fit's parameters and its summary, as far as they describe nobody.
 
     A small category can be the reference, or a cell of a product, so all of its covariate goes.
     """
@@ -91,11 +91,16 @@ def anonymous_parameters(analysis: Analysis) -> pd.DataFrame:
 
     table = parameter_table(analysis.estimates)
     hidden = table["lhs"].isin(labels) | table["rhs"].isin(labels + other_labels)
-    if labels:  # these could give the hidden effects away
-        hidden |= table["op"].isin(["~1", ":="])
-    if small_groups(analysis):
-        hidden |= table["group"].isin(small_groups(analysis)) | table["op"].isin(["~1", ":="])
-    return table[~hidden].reset_index(drop=True)
+    small_groups = _small_groups(analysis)
+    if small_groups:
+        hidden |= table["group"].isin(small_groups)
+    if labels or small_groups:  # Means and variances would give the hidden effects away.
+        hidden |= table["op"].isin(["~1", "~~", ":="])
+        summary = (
+            f"The summary is left out: a group or a category has fewer than {FEWEST_MEMBERS} "
+            "researchers."
+        )
+    return table[~hidden].reset_index(drop=True), summary
 
 
 def anonymous_model(ranker: Ranker, adjust: object) -> RankingModel:

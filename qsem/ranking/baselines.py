@@ -18,10 +18,11 @@ _LEAST_IMPACT = 0.005  # which a lower mean impact counts as
 def mean_baseline(papers: CountedPapers) -> float:
     """Return the mean of the baselines that are known."""
     baselines = _given_baselines(papers)
-    known = baselines[~np.isnan(baselines)]
+    is_known = ~np.isnan(baselines)
+    known = baselines[is_known]
     if (known == known.round()).all():
         raise _no_baselines("has no numbers with decimals")
-    return float(known.mean())
+    return float(np.average(known, weights=papers.shares[is_known]))
 
 
 def baselines_of(papers: CountedPapers, mean: float) -> Floats:

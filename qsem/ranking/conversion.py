@@ -36,16 +36,16 @@ def converted(effects: Sequence[Effects], grid: dict[str, Any]) -> tuple[Family,
     variance = old_luck + old_between
     average_impact = old[0]
     for _ in range(_N_ROUNDS):
-        new, of_papers = _multiplying(family, effects, old, average_impact, variance)
-        family = family.suited_to(family.mean_of_q(average_impact, variance), of_papers)
+        new, drawn = _multiplying(family, effects, old, average_impact, variance)
+        family = family.suited_to(family.mean_of_q(average_impact, variance), drawn)
         mean = family.mean_of_q(average_impact, variance)
-        impacts, variances = family.moments(mean, of_papers, variance)
+        impacts, variances = family.moments(mean, drawn, variance)
         average_impact *= old[0] / impacts.mean()
         variance *= (old_luck + old_between) / variances.mean()
 
     # A difference in Q shows in ln(citations + 1) only by this slope.
-    higher, _ = family.moments(mean + _SMALL_STEP, of_papers, variance)
-    lower, _ = family.moments(mean - _SMALL_STEP, of_papers, variance)
+    higher, _ = family.moments(mean + _SMALL_STEP, drawn, variance)
+    lower, _ = family.moments(mean - _SMALL_STEP, drawn, variance)
     slope = np.mean(higher - lower) / (2 * _SMALL_STEP)
     for one, places in zip(effects, places_of(effects), strict=True):
         if isinstance(one, TermEffects):
@@ -74,12 +74,12 @@ def _multiplying(
     """
     random = np.random.default_rng(0)
     coefficients = additive.copy()
-    of_papers = np.zeros(_N_PAPERS)
+    drawn = np.zeros(_N_PAPERS)
     for one, places in zip(effects, places_of(effects), strict=True):
         if not isinstance(one, TermEffects):
             impacts = np.maximum(additive[0] + additive[places], _LEAST_IMPACT * additive[0])
             log_multiples = log_multiples_for(family, impacts, average_impact, variance)
             coefficients[places] = log_multiples - log_multiples @ one.shares
             evenly = random.permutation(_N_PAPERS) / _N_PAPERS
-            of_papers += coefficients[places][np.searchsorted(np.cumsum(one.shares)[:-1], evenly)]
-    return coefficients, of_papers
+            drawn += coefficients[places][np.searchsorted(np.cumsum(one.shares)[:-1], evenly)]
+    return coefficients, drawn

@@ -15,6 +15,7 @@ from qsem.arrays import Floats, Ints
 from qsem.data.labels import spelling_key
 from qsem.data.years import LAST_YEAR
 from qsem.engine.papers import CovariateMatrix
+from qsem.grouping import Owners
 from qsem.model.design import paper_covariates
 from qsem.model.encodings import MISSING, NO_YEAR
 from qsem.model.terms import Term
@@ -29,6 +30,7 @@ MOST_CATEGORIES = 1_000
 MOST_ITEMS_OF_LISTS = 300
 _YEARS_IN_A_STEP = 10  # that a trend or a random walk takes for one unit
 _YEARS_TO_MATURE = 10
+_ROUNDING_ERROR = 1e-9
 
 Prior = list[tuple[int, Floats]]  # each component's kind, and its basis (coefficients, parts)
 
@@ -45,7 +47,11 @@ class YearEffects:
     def of(cls, papers: CountedPapers, fewest_researchers: int) -> "YearEffects | None":
         """Give each year an effect. Years of too few researchers are joined with their neighbours."""
         years = np.nan_to_num(papers.years, nan=NO_YEAR).astype(np.intp)
-        n_papers = np.bincount(years, minlength=1)
+        # The years in which only the first few had begun would tell of those people.
+        starts = Owners(papers.owners, papers.n_researchers).lowest(papers.years)
+        earliest = np.nan_to_num(np.sort(starts)[:fewest_researchers][-1], nan=NO_YEAR)
+        years[(years != NO_YEAR) & (years < earliest)] = earliest
+        n_papers = np.bincount(years, papers.shares, minlength=1)
         first_years = []
         researchers: set[int] = set()
         for year in np.flatnonzero(n_papers)[::-1].tolist():
@@ -61,9 +67,10 @@ class YearEffects:
         if not dated:
             return None
         sizes = np.add.reduceat(n_papers, [NO_YEAR + 1, *dated[1:]])
+        hides_undated = NO_YEAR not in first_years and bool(n_papers[NO_YEAR])
         if NO_YEAR in first_years:
             sizes = np.append(sizes, n_papers[NO_YEAR])
-        return cls(tuple(dated), tuple((sizes / sizes.sum()).tolist()))
+        return cls(tuple(dated), _shares_of(sizes, hides_undated))
 
     @property
     def title(self) -> str:
@@ -80,20 +87,21 @@ class YearEffects:
         codes = code_of_year[np.fmax(papers.years, NO_YEAR).astype(np.intp)]
         return _dummies(self.size, codes[None], 1.0)
 
-    def prior(self, last_year: int | None) -> Prior:
+    def prior(self, papers: CountedPapers) -> Prior:
         """Let the years follow a trend, the growth of a young paper's citations, and a random walk.
 
         Unlike categories, neighbouring years are alike, so even a year with few papers is well known.
         """
         years = np.array(self.years, dtype=float)
-        ages = np.clip((last_year or years[-1]) - years + 0.5, 0.25, _YEARS_TO_MATURE)
+        ages = min(papers.last_year or years[-1], years[-1]) - years
+        ages = np.clip(ages + 0.5, 0.25, _YEARS_TO_MATURE)
         curves = np.column_stack([years / _YEARS_IN_A_STEP, np.log(ages)])
         steps = np.diff(years) / _YEARS_IN_A_STEP
         walk = np.tri(len(years), len(steps), -1) * np.sqrt(steps)
 
         # Undated papers are like the average dated one, but for an effect of their own.
-        of_dated = np.array(self.shares[: len(years)])
-        levels = np.vstack([np.eye(len(years)), of_dated / of_dated.sum()])[: self.size]
+        dated_shares = np.array(self.shares[: len(years)])
+        levels = np.vstack([np.eye(len(years)), dated_shares / dated_shares.sum()])[: self.size]
         undated = np.eye(self.size)[:, len(years) :]
         bases = [(POOLED, levels @ curves), (POOLED, levels @ walk), (LIKE_LUCK, undated)]
         return [(kind, basis - self.shares @ basis) for kind, basis in bases]
@@ -115,14 +123,14 @@ class CategoryEffects:
     ) -> "CategoryEffects | None":
         """Give an effect to each category that enough researchers have, or to the commonest."""
         items = papers.items(title)
-        most = MOST_CATEGORIES if len(items.codes) == 1 else MOST_ITEMS_OF_LISTS
+        most = MOST_ITEMS_OF_LISTS if items.has_lists else MOST_CATEGORIES
         commonest = np.argsort(-items.n_researchers, kind="stable")[:most]
         kept = np.sort(commonest[items.n_researchers[commonest] >= fewest_researchers])
         names = tuple(items.names[code] for code in kept)
         if set(names) <= {MISSING}:
             return None
-        totals = items.totals[kept]
-        return cls(title, names, tuple((totals / totals.sum()).tolist()), is_of_papers)
+        hides_some = bool((items.n_researchers < fewest_researchers).any())
+        return cls(title, names, _shares_of(items.totals[kept], hides_some), is_of_papers)
 
     @property
     def size(self) -> int:
@@ -138,9 +146,21 @@ class CategoryEffects:
         items = papers.items(self.title)
         return _dummies(self.size, self.places(items.names)[items.codes], items.shares)
 
-    def prior(self, last_year: int | None) -> Prior:
-        """Let all categories have one normal prior."""
-        return [(POOLED, np.eye(self.size) - self.shares)]
+    def prior(self, papers: CountedPapers) -> Prior:
+        """Let each category have an effect of its own, and one with those of the same people.
+
+        The several subjects that only one person has are all of that person's field. So however
+        alike they are, they may all be far from everybody else's.
+        """
+        items = papers.items(self.title)
+        places = self.places(items.names)
+        rows = np.flatnonzero(places >= 0)[np.argsort(places[places >= 0])]
+        owned = items.n_papers[rows].multiply(1 / items.totals[rows, None]).tocsr()
+        sizes, directions = np.linalg.eigh((owned @ owned.T).toarray())
+        # A size of 1 is that of a single category, which its own effect covers.
+        is_shared = sizes > 1 + _ROUNDING_ERROR
+        bases = [np.eye(self.size), directions[:, is_shared] * np.sqrt(sizes[is_shared] - 1)]
+        return [(POOLED, basis - self.shares @ basis) for basis in bases if basis.size]
 
 
 @dataclass(frozen=True)
@@ -164,7 +184,7 @@ class TermEffects:
         assert covariates is not None
         return covariates
 
-    def prior(self, last_year: int | None) -> Prior:
+    def prior(self, papers: CountedPapers) -> Prior:
         """Give every effect a flat prior."""
         return [(FLAT, np.eye(self.size))]
 
@@ -180,14 +200,14 @@ class Pooling:
     components: Ints  # (parts,) FLAT, LIKE_LUCK, or the number of a pooled component
 
     @classmethod
-    def of(cls, effects: Sequence[Effects], last_year: int | None) -> "Pooling":
+    def of(cls, effects: Sequence[Effects], papers: CountedPapers) -> "Pooling":
         """Join the priors of these effects."""
         from scipy.linalg import block_diag
 
-        blocks = [np.eye(1)]
+        blocks = [NO_EFFECTS.basis]
         components = [FLAT]
         for one in effects:
-            prior = one.prior(last_year)
+            prior = one.prior(papers)
             blocks.append(np.hstack([basis for _, basis in prior]))
             for kind, basis in prior:
                 component = max(components) + 1 if kind == POOLED else kind
@@ -202,6 +222,9 @@ class Pooling:
     def precisions(self, variances: Floats) -> Floats:
         """Return each part's prior precision, for these variances in units of luck."""
         return np.append(1 / variances, [1.0, 0.0])[self.components]
+
+
+NO_EFFECTS = Pooling(np.eye(1), np.array([FLAT]))
 
 
 def varies(effects: Effects) -> bool:
@@ -230,6 +253,14 @@ def columns_of(effects: Sequence[Effects], papers: CountedPapers) -> CovariateMa
         entries=np.vstack([part.entries for part in parts]),
         centres=centres,
     )
+
+
+def _shares_of(sizes: Floats | Ints, hides_some: bool) -> tuple[float, ...]:
+    """Return the shares of these sizes. Exact ones would tell how many papers are not among them."""
+    shares = sizes / sizes.sum()
+    if hides_some:
+        shares = np.maximum(shares.round(2), 0.001)
+    return tuple((shares / shares.sum()).tolist())
 
 
 def _dummies(size: int, codes: Ints, entries: Floats | float) -> CovariateMatrix:

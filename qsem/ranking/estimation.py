@@ -44,10 +44,10 @@ class Estimate(NamedTuple):
 def estimate(papers: AdjustedPapers, family: Family) -> Estimate:
     """Repeat the rounds until the estimates stay."""
     counted = papers.counted
-    pooling = Pooling.of(papers.adjustments.effects, counted.last_year)
+    pooling = Pooling.of(papers.adjustments.effects, counted)
     discounts = Discounts()
     if counted.teams is not None:
-        discounts = counted.teams.sharing(counted.shares).discounts
+        discounts = counted.teams.sharing(papers.shares).discounts
 
     parameters = _start(papers, family, len(pooling.basis))
     variances = np.full(pooling.n_pooled, _FIRST_VARIANCE)
@@ -68,13 +68,13 @@ def estimate(papers: AdjustedPapers, family: Family) -> Estimate:
         steps_of_q = shares * (careers.means - careers.regressors @ coefficients) - departures
         steps = coefficients - parameters.coefficients
         # An effect that runs off, as that of papers which are all uncited, soon has no weight.
-        of_papers = papers.effects(steps) * np.sqrt(observed.weights)
+        paper_steps = papers.effects(steps) * np.sqrt(observed.weights)
         # Where few papers are cited, the steps in luck go too far, and would swing for ever.
         new_luck_step = np.log(min(mode.luck, _LARGEST_LUCK) / parameters.luck)
         if new_luck_step * luck_step < -(luck_step**2) / 2:
             luck_pace /= 2
         luck_step = new_luck_step
-        length = max(np.abs(one).max() for one in (steps[0], of_papers, steps_of_q, luck_step))
+        length = max(np.abs(one).max() for one in (steps[0], paper_steps, steps_of_q, luck_step))
         if length < _SHORTEST_STEP:
             break
 

@@ -65,6 +65,7 @@ class AdjustedPapers:
 
     counted: CountedPapers
     adjustments: Adjustments
+    shares: Floats  # (papers,) how much of a paper each counts as
 
     @cached_property
     def covariates(self) -> CovariateMatrix | None:
@@ -114,7 +115,7 @@ class Observed:
     @cached_property
     def weights(self) -> Floats:
         """The papers' weights, in which those of large teams count as a share of one."""
-        return self.normal.weights * self.papers.counted.shares
+        return self.normal.weights * self.papers.shares
 
     @cached_property
     def adjusted_rows(self) -> PaperRows:
@@ -131,7 +132,7 @@ class Observed:
     def luck_count(self) -> LuckCount:
         """How much these papers say about luck."""
         values, weights, luck_scores = self.normal
-        shares = self.papers.counted.shares
+        shares = self.papers.shares
         n_papers = float(self.weights.sum())
         squares = self.weights * (values - self.guesses.means) ** 2 / self.parameters.luck
         total = float(squares.sum()) + _NO_SQUARES

@@ -70,13 +70,13 @@ class Marginal:
         # To let data count less, their squares and their number are multiplied alike.
         self._means = careers.means * np.sqrt(discounts.between)
         scatter = careers.scatter * discounts.within
-        of_covariates = pooling.basis[1:]
+        effects_basis = pooling.basis[1:]
         self._within_squares = scatter[0, 0] + count.inflation * count.n_prior_papers * PRIOR_LUCK
-        self._within_products = scatter[0, 1:] @ of_covariates
+        self._within_products = scatter[0, 1:] @ effects_basis
         self._regression = Regression(
             careers.weights,
             careers.regressors @ (pooling.basis * np.sqrt(discounts.between)),
-            of_covariates.T @ scatter[1:, 1:] @ of_covariates,
+            effects_basis.T @ scatter[1:, 1:] @ effects_basis,
             pooling.precisions(np.ones(pooling.n_pooled)),
         )
 
@@ -121,8 +121,8 @@ class Marginal:
         """
         node = self.at(ratio, variances)
         for _ in range(_MOST_STEPS):
-            of_q = (node.ratio, 1.0) if keeps_ratio else self._squares_of_q(node)
-            squares, n_determined = np.column_stack([of_q, self._squares_of_parts(node)])
+            q_terms = (node.ratio, 1.0) if keeps_ratio else self._squares_of_q(node)
+            squares, n_determined = np.column_stack([q_terms, self._squares_of_parts(node)])
             old = np.append(node.ratio, node.variances)
             new = np.maximum((squares + old) / (n_determined + old), _LEAST_VARIANCE)
             if keeps_ratio:
@@ -206,8 +206,8 @@ class Marginal:
         regressors = self._regression.regressors
         estimates = node.ratio * weights * (self._means - regressors @ node.parts)
         errors = regressors @ node.root.T
-        of_coefficients = weights**2 @ np.einsum("ij,ij->i", errors, errors)
-        n_determined = node.ratio * (self._discount * weights.sum() - of_coefficients)
+        leverage = weights**2 @ np.einsum("ij,ij->i", errors, errors)
+        n_determined = node.ratio * (self._discount * weights.sum() - leverage)
         return estimates @ estimates / node.luck, n_determined
 
     def _squares_of_parts(self, node: Node) -> Floats:

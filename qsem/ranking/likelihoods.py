@@ -37,16 +37,15 @@ class Citations:
 
     @cached_property
     def ranges(self) -> Floats:
-        """The least and the most that each count stands for, (2, papers). A fraction is exact."""
-        counts = np.expm1(self.impact).clip(0)
-        is_whole = np.abs(counts - counts.round()) < 1e-6
-        halves = is_whole / 2
-        return np.array([np.maximum(counts - halves, 0), counts + halves])
+        """The least and the most that each count stands for, (2, papers)."""
+        counts = np.expm1(self.impact)
+        counts[counts < 0.5] = 0.0
+        return np.array([np.maximum(counts - 0.5, 0), counts + 0.5])
 
     @cached_property
     def is_uncited(self) -> Flags:
-        """Flags for the counts of 0."""
-        return self.ranges[0] == 0
+        """Flags for the counts below a half."""
+        return self.ranges[1] < 1
 
     @cached_property
     def distinct_counts(self) -> tuple[Ints, Ints]:
@@ -90,10 +89,10 @@ class Rounded:
     def suited_to(self, mean_of_q: float, log_multiples: Floats | float) -> "Rounded":
         """Return the family with the offset for papers that have this mean of Q, and these ln m."""
         multiples = np.exp(log_multiples)
-        of_cited = np.dot(multiples, multiples) / np.sum(multiples)
+        cited_multiple = np.dot(multiples, multiples) / np.sum(multiples)
         limits = (
             np.exp(mean_of_q - _LEAST_LOG_OF_TYPICAL),
-            _LARGEST_OFFSET_IN_CITATIONS / of_cited,
+            _LARGEST_OFFSET_IN_CITATIONS / cited_multiple,
         )
         return Rounded(float(min(1.0, *limits)))
 

@@ -106,7 +106,8 @@ class Ranker:
         """Return the model of a constant Q with these adjustments."""
         family = self._family(members.sample)
         if (family, adjustments) not in self._fits:
-            last = estimate(AdjustedPapers(members.sample, adjustments), family)
+            sample = members.sample
+            last = estimate(AdjustedPapers(sample, adjustments, sample.fitting_shares), family)
             grid = last.marginal.grid(last.nodes, last.log_weights)
             suited = last.observed.parameters.family
             model = RankingModel(self.population(members), suited, adjustments, grid)
@@ -261,7 +262,7 @@ def _remarks_on_categories(model: RankingModel, papers: CountedPapers) -> list[s
             continue
         title = effects.title
         items = papers.items(title)
-        if items.totals[items.n_researchers == 1].sum() > _MOST_ALONE * len(papers.rows):
+        if items.totals[items.n_researchers == 1].sum() > _MOST_ALONE * items.totals.sum():
             remarks.append(
                 f"Most papers have a {title} that only one of the researchers has, so a "
                 f"difference may be due to the person or to the {title}. A larger population, "

@@ -16,7 +16,7 @@ from qsem.model.terms import Term
 from qsem.ranking.adjustments import DOCUMENT_TYPE, Adjustments
 from qsem.ranking.conversion import converted
 from qsem.ranking.effects import YEAR, CategoryEffects, Effects, TermEffects, YearEffects
-from qsem.ranking.likelihoods import Counts
+from qsem.ranking.likelihoods import Counts, Family, Logarithms
 from qsem.ranking.papers import items_of
 from qsem.ranking.schema import Finite, SavedDriftGrid, SavedGrid, check_term, saved_grid
 
@@ -46,8 +46,11 @@ class _OldModel(Finite):
     last_known_year: int | None = None  # 0 if the papers had no years
 
 
-def from_format_2(content: Content) -> Content:
-    """Format 2 had an additive model of impact, in which the number of papers predicted Q."""
+def from_format_2(content: Content, is_of_counts: bool = True) -> Content:
+    """Format 2 had an additive model of impact, in which the number of papers predicted Q.
+
+    For impact that is no ln(count + 1), today's model is additive too.
+    """
     years = [one for term in content["terms"] for one in term["columns"] if one["kind"] == "years"]
     if content["downloaded"] is None and not all(one.get("is_pooled") for one in years):
         raise ValueError("year effects and the download's year go together")
@@ -63,9 +66,13 @@ def from_format_2(content: Content) -> Content:
     population["description"] = content["data"]
     population["n_researchers"] = int(n_researchers.replace(",", ""))
     population["last_year"] = last_year
-    migrated = content | _model_of(content, SavedGrid) | {"population": population, "version": 3}
+    migrated = (
+        content
+        | _model_of(content, SavedGrid, is_of_counts)
+        | {"population": population, "version": 3}
+    )
     if forecast is not None:
-        model = _model_of(forecast, SavedDriftGrid)
+        model = _model_of(forecast, SavedDriftGrid, is_of_counts)
         # A hit stays as far above the mean of Q as it was, in deviations of luck.
         old_grid, new_grid = forecast["grid"], model["grid"]
         lead = forecast["hit_threshold"] - old_grid["coefficients"][0][0]
@@ -75,7 +82,7 @@ def from_format_2(content: Content) -> Content:
     return migrated
 
 
-def _model_of(content: Content, grid_type: type[SavedGrid]) -> Content:
+def _model_of(content: Content, grid_type: type[SavedGrid], is_of_counts: bool) -> Content:
     """Return the family, adjustments and grid for a model of format 2."""
     old = _OldModel.model_validate(content)
     grid = grid_type.model_validate(content["grid"]).arrays()
@@ -93,9 +100,10 @@ def _model_of(content: Content, grid_type: type[SavedGrid]) -> Content:
     effects, mapping = _effects_of(old, n_first, grid["roots"][grid["weights"].argmax()])
     grid["coefficients"] = grid["coefficients"] @ mapping.T
     grid["roots"] = grid["roots"] @ mapping.T
-    if counts is None:
+    family: Family = Logarithms()
+    if counts is None and is_of_counts:
         family, grid = converted(effects, grid)
-    else:
+    elif counts is not None:
         family = Counts(counts.family)
         grid["luck"] *= counts.luck
         grid["ratios"] /= counts.luck
@@ -117,13 +125,13 @@ def _effects_of(old: _OldModel, n_first: int, root: Floats) -> tuple[list[Effect
     identity = np.eye(root.shape[1])
     ends = n_first + np.cumsum([0, *(len(term.all_effects) for term in old.terms)])
     rows_by_term = np.split(identity, ends)[1:-1]
-    of_mean = identity[0].copy()
+    mean_row = identity[0].copy()
     effects: list[Effects] = []
     blocks = []
     for term, rows in zip(old.terms, rows_by_term, strict=True):
         centres = np.array([effect.centre for effect in term.all_effects])
         if not term.columns:  # a constant, which held the centres that the file left out
-            of_mean += (1 - centres) @ rows
+            mean_row += (1 - centres) @ rows
         elif len(term.columns) == 1 and term.is_dummies:
             if not term.effects:  # the file left out all its categories
                 continue
@@ -135,11 +143,11 @@ def _effects_of(old: _OldModel, n_first: int, root: Floats) -> tuple[list[Effect
                 if are_hidden
                 else centres
             )
-            one, of_levels = _level_effects(term, rows, shares.clip(0))
-            of_average = one.shares @ of_levels
-            of_mean += of_average - centres @ rows
+            one, level_rows = _level_effects(term, rows, shares.clip(0))
+            average_row = one.shares @ level_rows
+            mean_row += average_row - centres @ rows
             effects.append(one)
-            blocks.append(of_levels - of_average)
+            blocks.append(level_rows - average_row)
         elif term.all_effects:
             effects.append(TermEffects(term))
             blocks.append(rows)
@@ -152,7 +160,7 @@ def _effects_of(old: _OldModel, n_first: int, root: Floats) -> tuple[list[Effect
             known.append(CategoryEffects(title, (category,), (1.0,), kind == DOCUMENT_TYPE))
     if old.last_known_year and not any(term.is_years for term in old.terms):
         known.append(YearEffects((old.last_known_year,), (1.0,)))
-    return effects + known, np.vstack([of_mean, *blocks, np.zeros((len(known), len(identity)))])
+    return effects + known, np.vstack([mean_row, *blocks, np.zeros((len(known), len(identity)))])
 
 
 def _level_effects(
@@ -163,7 +171,7 @@ def _level_effects(
     has_level = np.array(
         [[one.levels == (level,) for one in term.effects] for level in column.levels]
     )
-    of_levels = has_level @ rows
+    level_rows = has_level @ rows
     shares = has_level @ shares
     shares[0] = max(1 - shares.sum(), 0)
     if isinstance(column, YearPools):
@@ -172,7 +180,7 @@ def _level_effects(
         if column.undated_level is not None:
             places.append(column.undated_level)
         years = tuple(year for year, _ in dated)
-        return YearEffects(years, _normalised(shares[places])), of_levels[places]
+        return YearEffects(years, _normalised(shares[places])), level_rows[places]
 
     # A list had an effect of its own. Now its items have those that come nearest to that.
     first = int(column.levels[0] == _NO_CATEGORY)
@@ -181,9 +189,9 @@ def _level_effects(
     has_item = np.array([np.isin(list(names), list(map(spelling_key, items))) for items in lists])
     in_lists = has_item / has_item.sum(axis=1, keepdims=True)
     roots = np.sqrt(shares[first:, None] + 1e-9)
-    of_items = np.linalg.lstsq(in_lists * roots, of_levels[first:] * roots)[0]
+    item_rows = np.linalg.lstsq(in_lists * roots, level_rows[first:] * roots)[0]
     item_shares = _normalised(shares[first:] @ in_lists)
-    return CategoryEffects(column.name, tuple(names.values()), item_shares), of_items
+    return CategoryEffects(column.name, tuple(names.values()), item_shares), item_rows
 
 
 def _with_gaps_named(column: Categories) -> list[str]:

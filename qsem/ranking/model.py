@@ -59,11 +59,12 @@ class RankingModel:
         luck, ratio = grid.weights @ np.column_stack([grid.luck, grid.ratios])
         return Parameters(self.family, grid.mean_coefficients, luck, ratio)
 
-    def observed(self, papers: CountedPapers) -> Observed:
+    def observed(self, papers: CountedPapers, is_for_a_fit: bool = False) -> Observed:
         """Return the normal observations that these papers are, near their authors' likeliest Q."""
         if self.is_of_counts:
             check_counts(papers.careers, self.family.kind)
-        adjusted = AdjustedPapers(papers, self.adjustments)
+        shares = papers.fitting_shares if is_for_a_fit else papers.shares
+        adjusted = AdjustedPapers(papers, self.adjustments, shares)
         return settled(adjusted, self.parameters, self._better_guesses)
 
     @one_thread()
@@ -115,7 +116,7 @@ class RankingModel:
         model = replace(self, adjustments=replace(self.adjustments, effects=effects), grid=grid)
         for _ in range(_MOST_ROUNDS):
             by_node = model._doubted_summaries(model.observed(papers), True)
-            grid = extended_grid(self.grid, by_node, unseen, papers.last_year)
+            grid = extended_grid(self.grid, by_node, unseen, papers)
             step = grid.mean_coefficients - model.grid.mean_coefficients
             model = replace(model, grid=grid)
             if np.abs(step).max() < _SHORTEST_STEP:

@@ -3,11 +3,13 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from qsem.data import columns
 from qsem.data.careers import Careers, years_of
+from qsem.data.columns import TYPE
 from qsem.data.numbers import is_number_column
 from qsem.errors import DataError, listing, quote
 from qsem.model.career_time import CURVE_COLUMNS, check_has_years, last_year_of
@@ -15,8 +17,9 @@ from qsem.model.encodings import Categories, unseen_error
 from qsem.ranking.adjustments import DOCUMENT_TYPE, KINDS, columns_of_kind
 from qsem.ranking.baselines import BASELINE
 from qsem.ranking.effects import YEAR, CategoryEffects, TermEffects, YearEffects, varies
+from qsem.ranking.likelihoods import Rounded
 from qsem.ranking.model import Population, RankingModel
-from qsem.ranking.papers import CountedPapers
+from qsem.ranking.papers import CountedPapers, paper_columns
 from qsem.ranking.table import Context, Ranking
 from qsem.text import joined
 
@@ -57,7 +60,8 @@ def _last_year(model: RankingModel, careers: Careers, counts_to_date: bool) -> i
     """Return the last year of the reference and the newcomers together."""
     fitted = model.population.last_year
     if not counts_to_date or fitted is None:
-        return max(fitted or 0, last_year_of(careers) or 0) or None
+        known = [year for year in (fitted, last_year_of(careers)) if year is not None]
+        return max(known, default=None)
     # Counts to date are of one download, after whose last year a paper can only be in press.
     years = years_of(careers)
     is_late = (years > fitted + 1) & careers.papers["impact"].notna().to_numpy()
@@ -83,11 +87,12 @@ def _with_columns_of(
     added = {}
     lacking = []
     for effects in categories:
-        usable = columns_of_kind(papers, DOCUMENT_TYPE) if effects.is_of_papers else available
+        usable = _columns_of_types(effects, papers) if effects.is_of_papers else available
         name = columns.lookup(effects.title, usable) or _other_name(effects, categories, papers)
         if name is None:
             added[effects.title] = np.nan
-            lacking += [effects.title] if varies(effects) else []
+            if varies(effects):
+                lacking.append(effects.title)
         elif name in careers.papers:
             added[effects.title] = careers.papers[name]  # type: ignore[assignment]
 
@@ -100,19 +105,27 @@ def _with_columns_of(
     return replace(careers, papers=careers.papers.assign(**added)), lacking
 
 
+def _n_known(effects: CategoryEffects, papers: CountedPapers, name: str) -> int:
+    """Return how many of a column's categories have one of these effects."""
+    return int((effects.places(papers.items(name).names) >= 0).sum())
+
+
+def _columns_of_types(effects: CategoryEffects, papers: CountedPapers) -> list[str]:
+    """Return the columns that hold document types, by their own look or by the reference's types."""
+    names = paper_columns(papers.careers, TYPE)
+    known = [name for name in names if _n_known(effects, papers, name)]
+    return list(dict.fromkeys([*known, *columns_of_kind(papers, DOCUMENT_TYPE)]))
+
+
 def _other_name(
     effects: CategoryEffects, categories: list[CategoryEffects], papers: CountedPapers
 ) -> str | None:
     """Return the papers' likeliest column of the same kind, if the reference has only one."""
-
-    def n_known(name: str) -> int:
-        return int((effects.places(papers.items(name).names) >= 0).sum())
-
     for kind, role in KINDS.items():
         wanted = columns.all_matching(role, [one.title for one in categories])
         given = columns_of_kind(papers, kind)
         if wanted == [effects.title] and given:
-            return max(given, key=n_known)
+            return max(given, key=partial(_n_known, effects, papers))
     return None
 
 
@@ -165,6 +178,13 @@ def _counting_time(window: str | None, is_to_date: bool) -> str | None:
 
 def _check_columns(model: RankingModel, careers: Careers) -> None:
     """Refuse columns that cannot mean what the reference's of that name do."""
+    is_negative = careers.papers["impact"] < 0
+    if isinstance(model.family, Rounded) and is_negative.any():
+        paper = careers.papers[is_negative].iloc[0]
+        raise DataError(
+            f"The reference is of citation counts, but a paper of {quote(paper['researcher'])} has the "
+            f"impact {paper['impact']:.3g}, which is no ln(count + 1). Measure both in the same way."
+        )
     if model.adjustments.mean_baseline is not None and BASELINE in careers.person_data_columns:
         raise DataError(
             f"The reference adjusts for each paper's {BASELINE}, but here that column is from the "

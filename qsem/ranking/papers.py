@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,14 +16,19 @@ from qsem.data.columns import FIELD, PERHAPS_FIELD, TEAM_SIZE, UNIT, ColumnRole
 from qsem.data.dataset import PAPERS
 from qsem.data.labels import spelling_key, tidy_text
 from qsem.data.numbers import BadValueError, parse_numbers
+from qsem.data.people import value_per_person
 from qsem.engine.drift.cells import Cells
 from qsem.errors import DataError, listing, quote
 from qsem.model.encodings import MISSING
 from qsem.model.variables import paper_values
 from qsem.ranking.sharing import Teams, teams_of
 
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
 LARGEST_WHOLE_TEAM = 10  # authors
 MOST_ITEMS = 10  # of one paper's list
+_MOST_ITEMS_OF_A_GAP = 4
 
 
 class Items(NamedTuple):
@@ -32,12 +37,18 @@ class Items(NamedTuple):
     names: list[str]  # sorted, with MISSING for a gap
     codes: Ints  # (places in a list, papers)
     shares: Floats  # (places in a list, papers) which are 0 past the end of a list
-    n_researchers: Ints  # (names,) who have a paper with each
+    n_papers: "csr_array"  # (names, researchers) in which each paper counts by its share
+    has_lists: bool
+
+    @property
+    def n_researchers(self) -> Ints:
+        """How many researchers have each item, (names,)."""
+        return np.diff(self.n_papers.indptr).astype(np.intp)
 
     @property
     def totals(self) -> Floats:
         """How many papers each item has, (names,)."""
-        return np.bincount(self.codes.ravel(), self.shares.ravel(), len(self.names)).astype(float)
+        return self.n_papers.sum(axis=1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,6 +102,18 @@ class CountedPapers:
         return LARGEST_WHOLE_TEAM / np.fmax(n_authors, LARGEST_WHOLE_TEAM)
 
     @cached_property
+    def fitting_shares(self) -> Floats:
+        """The shares, scaled within each career so that their sum is the precision of its mean.
+
+        A large team makes a paper count for less, but not scatter more. Taken for precisions, the
+        shares would leave no variance to Q among people who write only in large teams.
+        """
+        sums, squares = (
+            np.bincount(self.owners, self.shares**power, self.n_researchers) for power in (1, 2)
+        )
+        return self.shares * sums[self.owners] / squares[self.owners]
+
+    @cached_property
     def teams(self) -> Teams | None:
         """Who has written which papers together, if any have."""
         return teams_of(self.careers, self.rows)
@@ -124,10 +147,14 @@ class CountedPapers:
         values = paper_values(self.careers, PAPERS, name)
         return values if len(values) == len(self.rows) else values.iloc[self.rows]
 
+    def varies_within_careers(self, name: str) -> bool:
+        """Return whether any researcher has two values of a column."""
+        return value_per_person(self.values(name), self.owners, self.n_researchers) is None
+
     def items(self, name: str) -> Items:
         """Return a column as categories."""
         if name not in self._items:
-            self._items[name] = _items_in(self.values(name), self.owners, _stays_with_author(name))
+            self._items[name] = _items_in(self, name)
         return self._items[name]
 
 
@@ -148,48 +175,61 @@ def _stays_with_author(name: str) -> bool:
     return any(columns.matching(role, [name]) for role in (FIELD, PERHAPS_FIELD, UNIT))
 
 
-def _items_in(values: pd.Series, owners: Ints, fills_gaps: bool) -> Items:
+def _items_in(papers: CountedPapers, name: str) -> Items:
     from scipy.sparse import csr_array
 
+    values = papers.values(name)
+    owners = papers.owners
     try:
         cells, distinct = pd.factorize(values)
     except TypeError:
         cells, distinct = pd.factorize(values.map(_joined))
-    texts = tidy_text(pd.Series(distinct))
-    if fills_gaps and cells.min(initial=0) < 0 < len(distinct):
-        cells = _with_gaps_filled(cells, texts, owners)
-    lists = [items_of(text) or [MISSING] for text in texts]
-    if cells.min(initial=0) < 0:
-        cells = np.where(cells < 0, len(lists), cells)
-        lists.append([MISSING])
+    lists = [items_of(text) or [MISSING] for text in tidy_text(pd.Series(distinct))]
+    mixes = [dict.fromkeys(items, 1.0) for items in lists]
+    is_gap = cells < 0
+    if is_gap.any():
+        authors, places = np.unique(owners[is_gap], return_inverse=True)
+        is_telling = ~is_gap & np.isin(owners, authors) & _stays_with_author(name)
+        tallies = pd.DataFrame({"owner": owners, "cell": cells})[is_telling].value_counts()
+        mixes += _mixes_of(authors.tolist(), tallies, lists)
+        cells[is_gap] = len(lists) + places
 
-    spellings = sorted({item for items in lists for item in items}, reverse=True)
+    spellings = sorted({item for mix in mixes for item in mix}, reverse=True)
     names = sorted({spelling_key(item): item for item in spellings}.values())
     code_of_key = {spelling_key(name): code for code, name in enumerate(names)}
     code_of = {item: code_of_key[spelling_key(item)] for item in spellings}
-    codes = np.zeros((max(map(len, lists), default=1), len(lists)), dtype=np.intp)
+    codes = np.zeros((max(map(len, mixes), default=1), len(mixes)), dtype=np.intp)
     shares = np.zeros(codes.shape)
-    for cell, items in enumerate(lists):
-        codes[: len(items), cell] = [code_of[item] for item in items]
-        shares[: len(items), cell] = 1 / len(items)
+    for cell, mix in enumerate(mixes):
+        codes[: len(mix), cell] = [code_of[item] for item in mix]
+        shares[: len(mix), cell] = list(mix.values())
+    shares /= shares.sum(axis=0)
 
-    places, of_cells = np.nonzero(shares)
-    has_item = csr_array((shares[places, of_cells], (codes[places, of_cells], of_cells)))
-    has_cell = csr_array((np.ones(len(cells)), (cells, owners)))
-    n_researchers = np.diff((has_item @ has_cell).indptr)
-    return Items(names, codes[:, cells], shares[:, cells], n_researchers)
+    is_entry = shares > 0
+    _, their_cells = np.nonzero(is_entry)
+    has_item = csr_array(
+        (shares[is_entry], (codes[is_entry], their_cells)), (len(names), len(mixes))
+    )
+    has_cell = csr_array((papers.shares, (cells, owners)), (len(mixes), papers.n_researchers))
+    has_lists = any(len(items) > 1 for items in lists)
+    return Items(names, codes[:, cells], shares[:, cells], (has_item @ has_cell).tocsr(), has_lists)
 
 
-def _with_gaps_filled(cells: Ints, texts: pd.Series, owners: Ints) -> Ints:
-    """Give a gap its author's commonest value. Of equally common ones the first by text is taken."""
-    known = pd.DataFrame({"owner": owners, "cell": cells})[cells >= 0]
-    tallies = known.value_counts().reset_index()
-    tallies["text"] = texts.to_numpy()[tallies["cell"]]
-    tallies = tallies.sort_values(["count", "text"], ascending=[False, True])
-    commonest = tallies.drop_duplicates("owner")
-    cell_of_owner = np.full(owners.max() + 1, -1)
-    cell_of_owner[commonest["owner"]] = commonest["cell"]
-    return np.where(cells < 0, cell_of_owner[owners], cells)
+def _mixes_of(
+    authors: list[int], tallies: pd.Series, lists: list[list[str]]
+) -> list[dict[str, float]]:
+    """Return how often each author has their commonest items, from the papers by author and list."""
+    totals: dict[int, dict[str, float]] = {author: {} for author in authors}
+    for (author, cell), n_papers in zip(tallies.index, tallies, strict=True):
+        for item in lists[cell]:
+            totals[author][item] = totals[author].get(item, 0.0) + n_papers / len(lists[cell])
+    mixes = []
+    for mix in totals.values():
+        commonest = sorted(mix, key=lambda item: (-round(mix[item], 9), item))[
+            :_MOST_ITEMS_OF_A_GAP
+        ]
+        mixes.append({item: mix[item] for item in commonest} or {MISSING: 1.0})
+    return mixes
 
 
 def _joined(value: Any) -> Any:

@@ -11,12 +11,8 @@ from qsem.data.reader import as_careers
 from qsem.data.sources import Source
 from qsem.errors import DataError, ModelError
 from qsem.model.career_time import check_has_years, last_year_of
-from qsem.ranking.anonymity import (
-    FEWEST_MEMBERS,
-    anonymous_model,
-    anonymous_parameters,
-    small_groups,
-)
+from qsem.model.families import fractional
+from qsem.ranking.anonymity import anonymous_model, anonymous_results
 from qsem.ranking.forecast.model import ForecastModel
 from qsem.ranking.forecast.request import Papers, Request
 from qsem.ranking.members import Ranker
@@ -52,6 +48,8 @@ class Reference:
     _model: RankingModel
     _forecast_model: RankingModel | None
     _name: str = "a saved fit"
+    # An old file may not show whether it is of counts. This is for newcomers whose impact is not.
+    _for_logarithms: "Reference | None" = None
 
     def __repr__(self) -> str:
         return self.summary()
@@ -103,7 +101,7 @@ class Reference:
         >>> len(reference.rank(qsem.simulate.q_model(3, seed=2)))
         3
         """
-        return self._rank(self._model, candidates, top, downloaded)
+        return self._rank(None, candidates, top, downloaded)
 
     def forecast(
         self,
@@ -141,12 +139,11 @@ class Reference:
                 "This reference cannot forecast, since its papers had no years or an earlier qsem "
                 "saved it. Fit papers with their years, and save that fit."
             )
-        model = replace(self._forecast_model, request=Request(years, papers))
-        return self._rank(model, candidates, top, downloaded)
+        return self._rank(Request(years, papers), candidates, top, downloaded)
 
     def _rank(
         self,
-        model: RankingModel,
+        request: Request | None,
         candidates: Source | Careers,
         top: int | None,
         downloaded: int | None,
@@ -163,17 +160,21 @@ class Reference:
             )
         remarks = [f"All citations are as of {downloaded}."] if downloaded else []
         careers = as_careers(candidates)
-        if model is not self._model:
+        reference = self
+        if self._for_logarithms is not None and fractional(careers).any():
+            reference = self._for_logarithms
+        model, other_model = reference._model, reference._forecast_model
+        if request is not None:
             check_has_years(last_year_of(careers) is not None, "A forecast")
+            assert isinstance(other_model, ForecastModel)
+            model, other_model = replace(other_model, request=request), model
         ranking = rank_newcomers(model, careers, top, self._name, bool(downloaded), remarks)
-        other_model = self._forecast_model if model is self._model else self._model
         ranking.basis = replace(ranking.basis, other_model=other_model)  # type: ignore[call-arg]
         return ranking
 
 
 def reference_of(ranker: Ranker, adjust: object, summary: str, downloaded: int | None) -> Reference:
     """Return a fit as a reference. The download is by default from the data's last year."""
-    analysis = ranker.analysis
     model = anonymous_model(ranker, adjust)
     last_year = model.population.last_year
     counts_to_date = ranker.counts_to_date(model)
@@ -182,14 +183,11 @@ def reference_of(ranker: Ranker, adjust: object, summary: str, downloaded: int |
         if downloaded is not None and downloaded < last_year - 1:
             raise ModelError(f"Papers of {last_year} cannot have been downloaded in {downloaded}.")
         downloaded = int(downloaded or min(last_year, date.today().year))
-    if small_groups(analysis):
-        summary = f"The summary is left out: a group has fewer than {FEWEST_MEMBERS} researchers."
+    parameters, summary = anonymous_results(ranker.analysis, str(summary))
     forecast_model = None
     if last_year is not None:
         forecast_model = anonymous_model(ranker.forecasting(Request()), adjust)
-    return Reference(
-        anonymous_parameters(analysis), downloaded, str(summary), model, forecast_model
-    )
+    return Reference(parameters, downloaded, summary, model, forecast_model)
 
 
 def _check_downloaded(downloaded: object, has_year_effects: bool) -> None:

@@ -2,7 +2,7 @@
 
 import json
 import os
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -62,15 +62,23 @@ def load(path: str | os.PathLike[str]) -> Reference:
     if not isinstance(path, str | os.PathLike):
         raise DataError(f"qsem.load takes the path of a saved model, not {type(path).__name__}.")
     try:
-        content = _in_current_format(json.loads(read_text(path)), path)
-        saved = SavedReference.model_validate(content)
+        saved, *others = map(
+            SavedReference.model_validate, _readings(json.loads(read_text(path)), path)
+        )
     except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
         cause = " ".join(str(error).split())[:150]
         raise DataError(f"{path} is damaged, or no saved model ({cause}). Save it again.") from None
-    return _reference_of(saved, Path(path).name)
+    reference = _reference_of(saved, Path(path).name)
+    if others:
+        return replace(reference, _for_logarithms=_reference_of(others[0], Path(path).name))
+    return reference
 
 
-def _in_current_format(content: Any, path: object) -> dict[str, Any]:
+def _readings(content: Any, path: object) -> list[dict[str, Any]]:
+    """Return the content in the current format.
+
+    An old file may not show whether it is of counts. A second reading is then for other impact.
+    """
     if not isinstance(content, dict) or content.get("format") != FORMAT:
         raise DataError(f"{path} is not a model saved by qsem. Make one with fit.save or --save.")
     if content["version"] > VERSION:
@@ -79,7 +87,11 @@ def _in_current_format(content: Any, path: object) -> dict[str, Any]:
         )
     if content["version"] == 1:
         content = from_format_1(content)
-    return from_format_2(content) if content["version"] == 2 else content
+    if content["version"] != 2:
+        return [content]
+    if content.get("is_stretched") or content["count_estimates"]:
+        return [from_format_2(content)]
+    return [from_format_2(content), from_format_2(content, is_of_counts=False)]
 
 
 def _parts_of(model: RankingModel) -> dict[str, Any]:
@@ -102,6 +114,5 @@ def _reference_of(saved: SavedReference, file_name: str) -> Reference:
 def _model_parts(saved: SavedModel, grid_type: type[Grid]) -> dict[str, Any]:
     """Return the arguments of a model: what is saved of it, with its grid as arrays."""
     names = {field.name for field in fields(ForecastModel)}
-    return {name: value for name, value in saved if name in names} | {
-        "grid": grid_type(**saved.grid.arrays())
-    }
+    parts = {name: value for name, value in saved if name in names}
+    return parts | {"grid": grid_type(**saved.grid.arrays())}

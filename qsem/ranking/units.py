@@ -111,7 +111,9 @@ def rank_units(ranker: Ranker, top: int | None, adjust: object) -> Ranking:
     codes, labels = unit_codes(unit_names(careers, column))
     top = checked_top(top, len(labels))
 
-    observed = last.observed if papers is members.sample else model.observed(papers)
+    observed = (
+        last.observed if papers is members.sample else model.observed(papers, is_for_a_fit=True)
+    )
     units = _Units(last, observed, Sums.by(codes))
     grid, by_node = _posterior(units, last.mode.ratio)
     named = [_first_rows(summaries, len(labels)) for summaries in by_node]

@@ -67,15 +67,14 @@ def unseen_effects(
 
 
 def extended_grid(
-    grid: Grid, by_node: Sequence[CareerSummaries], unseen: Sequence[Unseen], last_year: int | None
+    grid: Grid, by_node: Sequence[CareerSummaries], unseen: Sequence[Unseen], papers: CountedPapers
 ) -> Grid:
     """Add the posterior of the last coefficients, which are new, given those that the grid has."""
     from scipy.linalg import block_diag
 
     # In this basis every new part has the variance of luck.
     bases = [
-        Pooling.of([effects], last_year).basis[1:, 1:] * variance**0.5
-        for effects, variance in unseen
+        Pooling.of([effects], papers).basis[1:, 1:] * variance**0.5 for effects, variance in unseen
     ]
     basis = block_diag(*bases)
     n_old = grid.coefficients.shape[1]
@@ -90,12 +89,12 @@ def extended_grid(
         columns -= weights @ columns / max(weights.sum(), 1e-300)
         within = np.insert(careers.scatter[n_old:], 1, 0.0, axis=1)
         products = basis.T @ (columns[:, 1 + n_old :].T * weights @ columns + within)
-        of_values, of_old, of_new = np.split(products, [1, 1 + n_old], axis=1)
+        with_values, with_old, with_new = np.split(products, [1, 1 + n_old], axis=1)
 
-        root = np.linalg.inv(np.linalg.cholesky(of_new @ basis + np.eye(basis.shape[1])))
+        root = np.linalg.inv(np.linalg.cholesky(with_new @ basis + np.eye(basis.shape[1])))
         new_root = root @ basis.T
-        by_old = -new_root.T @ root @ of_old
-        coefficients.append(np.append(old, new_root.T @ root @ of_values[:, 0] + by_old @ old))
+        by_old = -new_root.T @ root @ with_old
+        coefficients.append(np.append(old, new_root.T @ root @ with_values[:, 0] + by_old @ old))
         below = np.pad(new_root, [(0, 0), (n_old, 0)])
         roots.append(np.vstack([np.hstack([old_root, old_root @ by_old.T]), below]))
     return replace(grid, coefficients=np.array(coefficients), roots=np.array(roots))
@@ -118,10 +117,10 @@ def doubt_about_categories(
         if isinstance(one, CategoryEffects):
             by_title.setdefault(one.title, []).append((one, places))
 
-    for title, of_column in by_title.items():
+    for title, its_effects in by_title.items():
         items = papers.items(title)
-        variance = _variance_of(of_column[0][0], grid, of_column[0][1])
-        has_effect = np.any([one.places(items.names) >= 0 for one, _ in of_column], axis=0)
+        variance = _variance_of(its_effects[0][0], grid, its_effects[0][1])
+        has_effect = np.any([one.places(items.names) >= 0 for one, _ in its_effects], axis=0)
         variances = np.where(has_effect, 0.0, max(variance, _VARIANCE_OF_THE_UNKNOWN))
         variances[np.array(items.names, dtype=object) == MISSING] = variance
         if variances.any():

@@ -1,7 +1,6 @@
 """A fit's companion: a model with its paper adjustments, and of the person only productivity."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,13 +15,6 @@ from qsem.model.terms import Term
 from qsem.results.analysis import Analysis, analyse
 from qsem.syntax.defaults import closed
 from qsem.syntax.table import BETWEEN, COVARIANCE, REGRESSION, WITHIN, Parameter, ParameterTable
-
-
-class QGivenProductivity(NamedTuple):
-    """The regression of Q on log_n."""
-
-    coefficients: list[float]  # Q's mean and, if the model has N, its slope on the centred log_n
-    variance: float  # what is left of Q's
 
 
 def adjustments(analysis: Analysis) -> tuple[Term, ...]:
@@ -73,16 +65,12 @@ def companion(analysis: Analysis, family: str) -> Analysis:
     return analyse(companion_model(analysis, family), analysis.dataset)
 
 
-def q_given_productivity(companion_fit: Analysis) -> QGivenProductivity:
-    """Return what productivity says of Q, from the priors at its mean and one unit above that."""
+def variance_of_q_given_productivity(companion_fit: Analysis) -> float:
+    """Return the variance of Q that productivity leaves, which is the same for any log_n."""
     estimates = companion_fit.estimates
     variables = estimates.problem.variables[0]
-    log_n = np.zeros((1, 0))
-    if companion_fit.model.has_productivity:
-        log_n = companion_fit.populations[0]["est"]["mean_n"] + np.array([[0.0], [1.0]])
-    people = Summaries(1, len(variables.paper_covariates), (), log_n, np.zeros((len(log_n), 0)))
+    log_n = np.zeros((1, int(companion_fit.model.has_productivity)))
+    people = Summaries(1, len(variables.paper_covariates), (), log_n, np.zeros((1, 0)))
     priors = Priors(implied(estimates.structure.rams[0], estimates.solution.parameters), people)
-
     q = variables.index[BETWEEN, "Q"]
-    coefficients = np.diff(priors.mean(q), prepend=0.0)
-    return QGivenProductivity(coefficients.tolist(), max(float(priors.covariance(q, q)[0]), 0.0))
+    return max(float(priors.covariance(q, q)[0]), 0.0)

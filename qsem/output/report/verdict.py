@@ -13,6 +13,7 @@ from qsem.data.columns import TYPE
 from qsem.model.model import Model
 from qsem.ranking.effects import YEAR
 from qsem.ranking.table import Ranking
+from qsem.text import percent
 
 # How far outside its reference range a value must lie.
 _OF_A_CORRELATION = 0.05
@@ -127,7 +128,7 @@ def _on_uncited(finding: Finding) -> Point | None:
     if not finding.value > _MANY_UNCITED:
         return None
     return Point(
-        f"{finding.value:.0%} of the papers are uncited, and the model cannot tell such papers apart.",
+        f"{percent(finding.value)} of the papers are uncited, and such papers say less.",
         "Be careful with people whose papers are mostly new or uncited.",
     )
 

@@ -18,7 +18,7 @@ from qsem.engine.drift.papers import DriftPapers
 from qsem.engine.drift.prediction import PredictedDrift
 from qsem.engine.drift.weighing import Weighing
 from qsem.engine.quadrature import hermite_nodes, normal_approximation
-from qsem.ranking.effects import Pooling
+from qsem.ranking.effects import NO_EFFECTS, Pooling
 from qsem.ranking.evidence import CareerSummaries, LuckCount
 from qsem.ranking.forecast.summaries import Drift, drift_summaries
 from qsem.ranking.grid import Grid, Marginal, Node, log_prior
@@ -112,7 +112,7 @@ class DriftPosterior:
 
     def __init__(self, adjusted: DriftPapers, count: LuckCount, discounts: Discounts) -> None:
         self._given = partial(_GivenDrift, count, discounts)
-        self._without_effects = (adjusted, Pooling.of((), None), lambda _: np.zeros(0))
+        self._without_effects = (adjusted, NO_EFFECTS, lambda _: np.zeros(0))
         self._roughly_given = lru_cache(maxsize=1)(partial(self._given, *self._without_effects))
 
     def at(self, logs: Floats) -> tuple[Drift, Node]:

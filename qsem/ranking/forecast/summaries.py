@@ -48,9 +48,9 @@ def drifting_q(observed: Observed, drift: Drift) -> Guesses:
 
     def by_paper(values: Floats) -> Floats:
         # A paper without a year has the mean of its author's others, or else their one empty cell.
-        of_undated = np.where(cells.n_papers > 0, cells.means(values), values[cells.starts])
-        of_papers = of_undated[observed.papers.counted.owners]
-        of_papers[papers.is_dated] = values[cells.of_paper]
-        return of_papers
+        career_means = np.where(cells.n_papers > 0, cells.means(values), values[cells.starts])
+        paper_values = career_means[observed.papers.counted.owners]
+        paper_values[papers.is_dated] = values[cells.of_paper]
+        return paper_values
 
     return Guesses(*map(by_paper, q_by_cell(observed, papers, drift)))
