@@ -56,6 +56,6 @@ def test_the_guide_names_only_files_and_functions_that_exist():
     places = re.findall(r"(?:`(\w+)`\s+in\s+)?`((?!qsem/)\w+/[\w/]+\.py)`", page)
     assert len(places) > 30
     for name, path in places:
-        folder = ROOT if path.startswith("tests/") else ROOT / "qsem"
+        folder = ROOT if path.startswith(("tests/", "benchmarks/")) else ROOT / "qsem"
         source = (folder / path).read_text("utf-8")
         assert not name or re.search(rf"(def|class) {name}\b", source), (name, path)

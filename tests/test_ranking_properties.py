@@ -110,6 +110,32 @@ def test_a_large_collaboration_lifts_nobody_to_the_top():
     assert after["q"][average] - before["q"][average] < before["se"][average]
 
 
+def test_a_large_collaboration_hardly_moves_the_others():
+    random = np.random.default_rng(0)
+    papers = to_date(random, [15] * 30).assign(n_authors=4)
+    joint = to_date(random, [300]).assign(
+        researcher=30, n_authors=2_500, paper=np.arange(300) + 500
+    )
+    joint["citations"] *= 20
+    own = joint[:1].assign(paper=-1, n_authors=3, citations=5)
+    before, after = (
+        qsem.fit(pd.concat(parts)).rank() for parts in ([papers, joint], [papers, joint, own])
+    )
+    assert ((after["q"] - before["q"]).abs() < 0.2 * before["se"]).drop(30).all()
+
+
+@pytest.mark.parametrize("n_large", [1, 10])
+def test_a_units_papers_of_large_teams_count_as_shares_too(n_large):
+    papers = to_date(np.random.default_rng(0), [15] * 60).assign(n_authors=4)
+    papers["department"] = papers["researcher"] // 6
+    papers["citations"] *= np.where(papers["department"] == 0, 10, 1)
+    in_small_teams = qsem.fit(papers, unit="department").rank_units()
+    papers.loc[papers["department"] < n_large, "n_authors"] = 2_500
+    in_large_teams = qsem.fit(papers, unit="department").rank_units()
+    assert in_small_teams["p_top"].iloc[0] > 0.95
+    assert in_large_teams["p_top"].iloc[0] < 0.7
+
+
 def test_people_who_write_only_in_large_teams_still_differ():
     papers = worlds.counted(worlds.careers(np.random.default_rng(0), 200, n_papers=30))
     truth = papers.groupby("researcher")["true_q"].first()
@@ -139,10 +165,34 @@ def test_an_empty_field_is_its_authors_mix_and_makes_no_jump():
         assert fit.rank(pd.concat([papers, further]))["q"]["a"] == pytest.approx(q, abs=0.1)
 
 
+def test_one_known_field_does_not_speak_for_many_empty_ones():
+    fit = qsem.fit(to_date(np.random.default_rng(0), [12] * 30))
+    papers = pd.DataFrame({"researcher": "a", "field": ["biology"] + [None] * 20})
+    papers = papers.assign(paper=range(21), year=2012, citations=20, n_authors=3)
+    ranking = fit.rank(papers)
+    assert fit.rank(papers.fillna("biology"))["se"]["a"] < 0.8 * ranking["se"]["a"]
+
+    huge = papers[:1].assign(paper=21, field="mathematics", citations=0, n_authors=2_500)
+    assert fit.rank(pd.concat([papers, huge]))["q"]["a"] == pytest.approx(
+        ranking["q"]["a"], abs=0.01
+    )
+
+
+def test_scores_that_would_nearly_all_be_rounded_to_no_citation_are_refused():
+    papers = to_date(np.random.default_rng(0), [12] * 30)
+    papers["impact"] = 0.4 * papers.pop("citations").rank(pct=True)
+    with pytest.raises(qsem.DataError, match=r"100% of these papers have such a fraction"):
+        qsem.fit(papers).rank()
+
+
 def test_impact_below_zero_is_not_scored_against_counts():
     fit = qsem.fit(to_date(np.random.default_rng(0), [12] * 30))
     with pytest.raises(qsem.DataError, match=r"'b' has the impact -0\.73"):
-        fit.rank(pd.DataFrame({"researcher": ["a", "b"], "impact": [0.312, -0.73], "year": 2020}))
+        fit.rank(
+            pd.DataFrame(
+                {"researcher": ["a", "b"], "impact": [0.3123457, -0.7301234], "year": 2020}
+            )
+        )
 
 
 def test_a_number_of_authors_that_is_no_number_is_refused():
@@ -277,6 +327,13 @@ def test_a_newcomer_with_one_type_that_the_reference_knows_is_adjusted_for_it(tw
     papers = twelve[:40].assign(type=np.repeat(["R", "J"], 20))
     papers.loc[39, "type"] = "R"
     assert fit.rank(papers[:20])["q"][0] == pytest.approx(fit.rank(papers)["q"][0])
+
+
+def test_papers_without_a_count_do_not_move_the_last_year(twelve):
+    unknown = twelve[:5].assign(paper=-np.arange(1, 6), year=2026, citations=np.nan)
+    assert qsem.fit(pd.concat([twelve, unknown])).forecast().years == range(2026, 2031)
+    fit = qsem.fit(twelve, year_effects=False)
+    assert fit.forecast(pd.concat([twelve[:20], unknown])).years == range(2026, 2031)
 
 
 def test_papers_whose_window_is_still_open_are_no_years_to_come(twelve):

@@ -256,7 +256,7 @@ def test_a_large_report_says_what_it_leaves_out(opened, fit, order, tmp_path, mo
     page.locator("#people tbody a").first.click()
     page.wait_for_selector("#person h1")
     assert "no room for this person's papers" in page.inner_text("#person")
-    assert "times the usual citations" in page.inner_text("#person")
+    assert "times the typical score" in page.inner_text("#person")
 
 
 def test_without_scripts_the_answer_and_the_table_stand(opened, report, order):

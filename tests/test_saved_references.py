@@ -97,6 +97,14 @@ def test_format_1_still_opens(papers):
     assert len(saved.parameters) == 12
 
 
+def test_one_fractional_count_changes_nobody_elses_score_against_an_old_reference(papers):
+    newcomers = papers[papers["researcher"] > "sim100"].astype({"citations": float})
+    saved = qsem.load(FORMAT_1)
+    before = saved.rank(newcomers)["q"]
+    newcomers.loc[newcomers.index[0], "citations"] += 0.5
+    np.testing.assert_allclose(saved.rank(newcomers)["q"][1:], before[1:], atol=1e-6)
+
+
 def test_format_1_with_years_and_categories_still_opens(gappy_papers, adjusted_fit):
     """Its years were not pooled, and now they are."""
     ranking = qsem.load(FORMAT_1_ADJUSTED).rank(gappy_papers, downloaded=2020)

@@ -35,17 +35,24 @@ def last_year_of(careers: Careers) -> int | None:
     """Return the data's last year, or None if no paper has a year.
 
     Papers in press come later, but are few. So the papers from the last year on must be more than one,
-    and a tenth as many as a year had before.
+    and a tenth as many as a year had before. Those without a count tell only under a window.
     """
-    counts = _without_typing_errors(_count_by_year(years_of, careers))
+    counts = _without_typing_errors(_count_by_year(_years_that_tell, careers))
     years = np.flatnonzero(counts)
     if len(years) == 0:
         return None
     for year in years[:0:-1]:
-        is_from_then_on = np.isin(years_of(careers), years[years >= year])
+        is_from_then_on = np.isin(_years_that_tell(careers), years[years >= year])
         if not _are_few(counts, year, _STRAY_SHARE) and _n_distinct(careers, is_from_then_on) > 1:
             return int(year)
     return int(years[0])
+
+
+def _years_that_tell(careers: Careers) -> Floats:
+    """Return the years of the papers that have a count, or whose window may still be open."""
+    if careers.window is not None:
+        return years_of(careers)
+    return np.where(careers.papers["impact"].notna(), years_of(careers), np.nan)
 
 
 def _without_typing_errors(counts: Ints) -> Ints:

@@ -155,9 +155,10 @@ class CategoryEffects:
         items = papers.items(self.title)
         places = self.places(items.names)
         rows = np.flatnonzero(places >= 0)[np.argsort(places[places >= 0])]
+        # A row of `owned` spreads a category over its people, so two rows' product is their overlap.
         owned = items.n_papers[rows].multiply(1 / items.totals[rows, None]).tocsr()
         sizes, directions = np.linalg.eigh((owned @ owned.T).toarray())
-        # A size of 1 is that of a single category, which its own effect covers.
+        # The own effects cover a size of 1, which is that of a single category. The rest is shared.
         is_shared = sizes > 1 + _ROUNDING_ERROR
         bases = [np.eye(self.size), directions[:, is_shared] * np.sqrt(sizes[is_shared] - 1)]
         return [(POOLED, basis - self.shares @ basis) for basis in bases if basis.size]
@@ -259,7 +260,7 @@ def _shares_of(sizes: Floats | Ints, hides_some: bool) -> tuple[float, ...]:
     """Return the shares of these sizes. Exact ones would tell how many papers are not among them."""
     shares = sizes / sizes.sum()
     if hides_some:
-        shares = np.maximum(shares.round(2), 0.001)
+        shares = np.array([float(f"{share:.2g}") for share in shares])
     return tuple((shares / shares.sum()).tolist())
 
 

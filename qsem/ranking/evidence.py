@@ -1,7 +1,7 @@
 """From papers to what each career says about its Q, which is all that a posterior needs."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -146,6 +146,12 @@ class Observed:
         inflation = float(total / (change * n_papers))
         n_prior_papers = self.parameters.family.n_prior_papers
         return LuckCount(n_papers, inflation, n_prior_papers)
+
+    def with_shares(self, shares: Floats) -> "Observed":
+        """Return the same observations, of papers that count as these shares of one."""
+        if np.array_equal(shares, self.papers.shares):
+            return self
+        return replace(self, papers=replace(self.papers, shares=shares))
 
     def summaries(self, has_scatter: bool = True) -> CareerSummaries:
         """Return what each career says about a constant Q. Only estimates of effects need scatter."""

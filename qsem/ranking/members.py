@@ -13,7 +13,7 @@ from qsem.data.dataset import Dataset
 from qsem.data.engines.engine import table_of
 from qsem.data.opening import with_columns
 from qsem.data.options import as_names
-from qsem.errors import QsemError, counted, listing
+from qsem.errors import DataError, QsemError, counted, listing
 from qsem.model.career_time import check_has_years, last_year_of
 from qsem.model.encodings import MISSING
 from qsem.ranking.adjustments import (
@@ -39,6 +39,7 @@ from qsem.results.analysis import Analysis
 from qsem.threads import one_thread
 
 _MOST_ALONE = 0.5  # as a share of the papers
+_MOST_BELOW_A_HALF = 0.75  # the same
 
 
 class Members(NamedTuple):
@@ -184,7 +185,16 @@ class Ranker:
         model = self.analysis.model
         if model.for_counts and self._request is None:
             return Counts(model.family)  # type: ignore[arg-type]
-        return Logarithms() if papers.impact.min() < 0 else Rounded()
+        if papers.impact.min() < 0:
+            return Logarithms()
+        is_lost = (papers.impact > 0) & (papers.impact < np.log1p(0.5))
+        if is_lost.mean() > _MOST_BELOW_A_HALF:
+            raise DataError(
+                f"A ranking takes less than half a citation for none, and {is_lost.mean():.0%} of "
+                "these papers have such a fraction. If they are scores, name their logarithms "
+                "with impact= (--impact)."
+            )
+        return Rounded()
 
     def population(self, members: Members) -> Population:
         """Return the description of those whom the models are fitted to."""

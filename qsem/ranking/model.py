@@ -59,12 +59,11 @@ class RankingModel:
         luck, ratio = grid.weights @ np.column_stack([grid.luck, grid.ratios])
         return Parameters(self.family, grid.mean_coefficients, luck, ratio)
 
-    def observed(self, papers: CountedPapers, is_for_a_fit: bool = False) -> Observed:
+    def observed(self, papers: CountedPapers) -> Observed:
         """Return the normal observations that these papers are, near their authors' likeliest Q."""
         if self.is_of_counts:
             check_counts(papers.careers, self.family.kind)
-        shares = papers.fitting_shares if is_for_a_fit else papers.shares
-        adjusted = AdjustedPapers(papers, self.adjustments, shares)
+        adjusted = AdjustedPapers(papers, self.adjustments, papers.shares)
         return settled(adjusted, self.parameters, self._better_guesses)
 
     @one_thread()

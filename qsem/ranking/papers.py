@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 LARGEST_WHOLE_TEAM = 10  # authors
 MOST_ITEMS = 10  # of one paper's list
 _MOST_ITEMS_OF_A_GAP = 4
+_FEWEST_PAPERS_OF_A_MIX = 2
 
 
 class Items(NamedTuple):
@@ -103,15 +104,14 @@ class CountedPapers:
 
     @cached_property
     def fitting_shares(self) -> Floats:
-        """The shares, scaled within each career so that their sum is the precision of its mean.
+        """The shares, as parts of the typical person's, and at most 1.
 
-        A large team makes a paper count for less, but not scatter more. Taken for precisions, the
-        shares would leave no variance to Q among people who write only in large teams.
+        A large team makes a paper count for less, but not scatter more. So where most people write
+        in large teams, the shares themselves would leave no variance to Q.
         """
-        sums, squares = (
-            np.bincount(self.owners, self.shares**power, self.n_researchers) for power in (1, 2)
-        )
-        return self.shares * sums[self.owners] / squares[self.owners]
+        n_papers = np.bincount(self.owners)[self.owners]
+        typical = np.exp(np.average(np.log(self.shares), weights=1 / n_papers))
+        return np.minimum(self.shares / typical, 1)
 
     @cached_property
     def teams(self) -> Teams | None:
@@ -190,7 +190,8 @@ def _items_in(papers: CountedPapers, name: str) -> Items:
     if is_gap.any():
         authors, places = np.unique(owners[is_gap], return_inverse=True)
         is_telling = ~is_gap & np.isin(owners, authors) & _stays_with_author(name)
-        tallies = pd.DataFrame({"owner": owners, "cell": cells})[is_telling].value_counts()
+        telling = pd.Series(papers.shares[is_telling])
+        tallies = telling.groupby([owners[is_telling], cells[is_telling]]).sum()
         mixes += _mixes_of(authors.tolist(), tallies, lists)
         cells[is_gap] = len(lists) + places
 
@@ -225,10 +226,12 @@ def _mixes_of(
             totals[author][item] = totals[author].get(item, 0.0) + n_papers / len(lists[cell])
     mixes = []
     for mix in totals.values():
-        commonest = sorted(mix, key=lambda item: (-round(mix[item], 9), item))[
-            :_MOST_ITEMS_OF_A_GAP
-        ]
-        mixes.append({item: mix[item] for item in commonest} or {MISSING: 1.0})
+        # One paper must not speak for many, so papers of an unknown category make up the number.
+        n_lacking = _FEWEST_PAPERS_OF_A_MIX - sum(mix.values())
+        if round(n_lacking, 9) > 0:
+            mix[MISSING] = mix.get(MISSING, 0.0) + n_lacking
+        in_order = sorted(mix, key=lambda item: (-round(mix[item], 9), item))
+        mixes.append({item: mix[item] for item in in_order[:_MOST_ITEMS_OF_A_GAP]})
     return mixes
 
 

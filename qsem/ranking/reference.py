@@ -161,7 +161,7 @@ class Reference:
         remarks = [f"All citations are as of {downloaded}."] if downloaded else []
         careers = as_careers(candidates)
         reference = self
-        if self._for_logarithms is not None and fractional(careers).any():
+        if self._for_logarithms is not None and _are_logarithms(careers):
             reference = self._for_logarithms
         model, other_model = reference._model, reference._forecast_model
         if request is not None:
@@ -188,6 +188,12 @@ def reference_of(ranker: Ranker, adjust: object, summary: str, downloaded: int |
     if last_year is not None:
         forecast_model = anonymous_model(ranker.forecasting(Request()), adjust)
     return Reference(parameters, downloaded, summary, model, forecast_model)
+
+
+def _are_logarithms(careers: Careers) -> bool:
+    """Return whether these impacts are logarithms of scores. A few fractional counts are not."""
+    impact = careers.papers["impact"]
+    return bool((impact < 0).any() or fractional(careers).sum() > impact.count() / 2)
 
 
 def _check_downloaded(downloaded: object, has_year_effects: bool) -> None:

@@ -35,7 +35,6 @@ _LEAST_GAIN = 1e-7  # since differences of the densities at the modes give a cur
 class _Given(NamedTuple):
     """The units at one variance of Q within them."""
 
-    summaries: CareerSummaries
     marginal: Marginal
     mode: Node
     log_factor: float  # what the marginal's density lacks
@@ -52,8 +51,11 @@ class _Units:
         teams = observed.papers.counted.teams
         self.sharing = None if teams is None else teams.sharing(observed.weights)
 
-    def given(self, ratio: float) -> _Given:
-        """Return the units, if the members' Q has this variance around theirs, in units of luck."""
+    def summaries(self, ratio: float) -> tuple[CareerSummaries, float]:
+        """Return the units, if the members' Q has this variance around theirs, in units of luck.
+
+        Return too the log determinant that these summaries leave out.
+        """
         people = self._people
         members = self._members
         discount = self._last.discounts.within
@@ -66,14 +68,20 @@ class _Units:
 
         errors = self._of_shared_papers(weights, totals)
         units = CareerSummaries(totals / (1 + totals * errors), means[:, 0], means[:, 1:], scatter)
-        n_means = np.minimum(people.weights, 1).sum()
+        log_determinant = np.log1p(people.weights * ratio).sum() + np.log1p(totals * errors).sum()
+        return units, log_determinant
+
+    def given(self, ratio: float) -> _Given:
+        """Return the posterior of the other parameters, given that variance."""
+        units, log_determinant = self.summaries(ratio)
+        discount = self._last.discounts.within
+        n_means = np.minimum(self._people.weights, 1).sum()
         count = self._count._replace(n_papers=n_means + (self._count.n_papers - n_means) * discount)
         marginal = Marginal(units, count, self._last.marginal.pooling, Discounts())
-        log_determinant = np.log1p(people.weights * ratio).sum() + np.log1p(totals * errors).sum()
         log_factor = log_prior(np.array([ratio])) - log_determinant / 2
         start = self._last.mode
         mode = marginal.mode(start.ratio, start.variances, least_gain=_LEAST_GAIN)
-        return _Given(units, marginal, mode, log_factor)
+        return _Given(marginal, mode, log_factor)
 
     def log_density(self, log_ratio: Floats) -> float:
         """Return the log posterior of the logarithm (1,) of that variance, at the others' mode."""
@@ -111,12 +119,12 @@ def rank_units(ranker: Ranker, top: int | None, adjust: object) -> Ranking:
     codes, labels = unit_codes(unit_names(careers, column))
     top = checked_top(top, len(labels))
 
-    observed = (
-        last.observed if papers is members.sample else model.observed(papers, is_for_a_fit=True)
-    )
-    units = _Units(last, observed, Sums.by(codes))
-    grid, by_node = _posterior(units, last.mode.ratio)
-    named = [_first_rows(summaries, len(labels)) for summaries in by_node]
+    observed = last.observed if papers is members.sample else model.observed(papers)
+    units = _Units(last, observed.with_shares(papers.shares), Sums.by(codes))
+    to_fit = _Units(last, observed.with_shares(papers.fitting_shares), Sums.by(codes))
+    grid, ratios = _posterior(to_fit, last.mode.ratio)
+    by_ratio = {ratio: units.summaries(ratio)[0] for ratio in set(ratios)}
+    named = [_first_rows(by_ratio[ratio], len(labels)) for ratio in ratios]
     remark = (
         f"Q is the mean of the population from which each {column} draws its people, so a small one is "
         "shrunk toward the typical Q, and has a wide interval."
@@ -139,19 +147,20 @@ def rank_units(ranker: Ranker, top: int | None, adjust: object) -> Ranking:
     return ranking_of(basis)
 
 
-def _posterior(units: _Units, start: float) -> tuple[Grid, list[CareerSummaries]]:
-    """Return the nodes of all variances within units as one grid, and the summaries at each node."""
+def _posterior(units: _Units, start: float) -> tuple[Grid, list[float]]:
+    """Return the nodes of all variances within units as one grid, and that variance at each node."""
     mode, covariance = normal_approximation(units.log_density, np.log([start]))
     nodes = []
     log_weights = []
-    by_node = []
+    ratios = []
     for log_ratio, log_width in zip(*hermite_nodes(mode, covariance, _N_POINTS), strict=True):
-        given = units.given(float(np.exp(log_ratio[0])))
+        ratio = float(np.exp(log_ratio[0]))
+        given = units.given(ratio)
         its_nodes, its_log_weights = given.marginal.nodes(given.mode)
         nodes += its_nodes
         log_weights.append(its_log_weights + given.log_factor + log_width)
-        by_node += [given.summaries] * len(its_nodes)
-    return given.marginal.grid(nodes, np.concatenate(log_weights)), by_node
+        ratios += [ratio] * len(its_nodes)
+    return given.marginal.grid(nodes, np.concatenate(log_weights)), ratios
 
 
 def _first_rows(summaries: CareerSummaries, n_rows: int) -> CareerSummaries:
