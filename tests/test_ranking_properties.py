@@ -180,8 +180,8 @@ def test_one_known_field_does_not_speak_for_many_empty_ones():
 
 def test_scores_that_would_nearly_all_be_rounded_to_no_citation_are_refused():
     papers = to_date(np.random.default_rng(0), [12] * 30)
-    papers["impact"] = 0.4 * papers.pop("citations").rank(pct=True)
-    with pytest.raises(qsem.DataError, match=r"100% of these papers have such a fraction"):
+    papers["impact"] = 0.6 * (papers.pop("citations").rank(pct=True) - 0.4).clip(0)
+    with pytest.raises(qsem.DataError, match=r"100% of the cited papers have such a fraction"):
         qsem.fit(papers).rank()
 
 
@@ -409,6 +409,16 @@ def test_a_reference_does_not_count_the_papers_of_a_hidden_category(twelve, tmp_
         saved = qsem.fit(twelve.assign(field=fields)[:-n_dropped]).save(tmp_path / "saved.json")
         shares.append(json.loads(saved.read_text())["adjustments"]["effects"][-1]["shares"])
     assert shares[0] == shares[1]
+
+
+def test_the_shares_of_many_small_categories_give_no_numbers_of_papers(tmp_path):
+    random = np.random.default_rng(0)
+    papers = to_date(random, [12] * 20).assign(n_authors=1, field=random.integers(20, size=240))
+    papers.loc[:6, "field"] = 20
+    content = json.loads(qsem.fit(papers).save(tmp_path / "saved.json").read_text())
+    sizes = np.array(content["adjustments"]["effects"][-1]["shares"]) * (240 - 7)
+    assert len(sizes) == 20
+    assert np.abs(sizes - sizes.round()).max() > 0.2
 
 
 def test_the_rankings_that_used_to_fail(real_data, command, tmp_path):

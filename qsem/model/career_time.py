@@ -109,8 +109,8 @@ def check_has_years(has_years: bool, subject: str) -> None:
     """Refuse papers without any year. `subject` is what needs them."""
     if not has_years:
         raise ModelError(
-            f"{subject} needs the papers' years, and these data have none. Name the column with "
-            "qsem.read(..., year=) or --year."
+            f"{subject} needs the papers' years, and these data have none for papers with a count. "
+            "Name the column with qsem.read(..., year=) or --year."
         )
 
 

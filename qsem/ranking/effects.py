@@ -31,6 +31,7 @@ MOST_ITEMS_OF_LISTS = 300
 _YEARS_IN_A_STEP = 10  # that a trend or a random walk takes for one unit
 _YEARS_TO_MATURE = 10
 _ROUNDING_ERROR = 1e-9
+_STEP_OF_ROUGH_SIZES = 1.3  # as a factor
 
 Prior = list[tuple[int, Floats]]  # each component's kind, and its basis (coefficients, parts)
 
@@ -258,10 +259,10 @@ def columns_of(effects: Sequence[Effects], papers: CountedPapers) -> CovariateMa
 
 def _shares_of(sizes: Floats | Ints, hides_some: bool) -> tuple[float, ...]:
     """Return the shares of these sizes. Exact ones would tell how many papers are not among them."""
-    shares = sizes / sizes.sum()
     if hides_some:
-        shares = np.array([float(f"{share:.2g}") for share in shares])
-    return tuple((shares / shares.sum()).tolist())
+        steps = np.round(np.log(sizes) / np.log(_STEP_OF_ROUGH_SIZES))
+        sizes = _STEP_OF_ROUGH_SIZES**steps
+    return tuple((sizes / sizes.sum()).tolist())
 
 
 def _dummies(size: int, codes: Ints, entries: Floats | float) -> CovariateMatrix:

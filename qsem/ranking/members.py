@@ -39,7 +39,8 @@ from qsem.results.analysis import Analysis
 from qsem.threads import one_thread
 
 _MOST_ALONE = 0.5  # as a share of the papers
-_MOST_BELOW_A_HALF = 0.75  # the same
+_MOST_BELOW_A_HALF = 0.75  # as a share of the cited papers
+_FEWEST_TO_REFUSE = 20  # papers
 
 
 class Members(NamedTuple):
@@ -187,13 +188,7 @@ class Ranker:
             return Counts(model.family)  # type: ignore[arg-type]
         if papers.impact.min() < 0:
             return Logarithms()
-        is_lost = (papers.impact > 0) & (papers.impact < np.log1p(0.5))
-        if is_lost.mean() > _MOST_BELOW_A_HALF:
-            raise DataError(
-                f"A ranking takes less than half a citation for none, and {is_lost.mean():.0%} of "
-                "these papers have such a fraction. If they are scores, name their logarithms "
-                "with impact= (--impact)."
-            )
+        _check_not_too_small(papers.impact)
         return Rounded()
 
     def population(self, members: Members) -> Population:
@@ -262,6 +257,17 @@ def _ids_of(wanted: Sequence[object], dataset: Dataset) -> np.ndarray:
     people = table_of(dataset.chunks, lambda chunk: chunk.researchers.filter(["name"]))
     aliases = dataset.chunks.total(lambda chunk: chunk.aliases)
     return people.index[np.unique(find_people(wanted, people, aliases))].to_numpy()
+
+
+def _check_not_too_small(impact: Floats) -> None:
+    """Refuse scores that would nearly all be rounded to no citation."""
+    is_lost = impact[impact > 0] < np.log1p(0.5)
+    if len(is_lost) >= _FEWEST_TO_REFUSE and is_lost.mean() > _MOST_BELOW_A_HALF:
+        raise DataError(
+            f"A ranking takes less than half a citation for none, and {is_lost.mean():.0%} of the "
+            "cited papers have such a fraction. If they are scores, subtract the mean from their "
+            "logarithms, and name these with impact= (--impact)."
+        )
 
 
 def _remarks_on_categories(model: RankingModel, papers: CountedPapers) -> list[str]:

@@ -140,7 +140,7 @@ class ForecastModel(RankingModel):
         if n_strays:
             notes.append(
                 f"The data are taken to end in {last_year}, since they have only "
-                f"{counted(n_strays, 'paper')} after it."
+                f"{counted(n_strays, 'paper')} after it: too few, or too few with a count."
             )
         n_undated = np.bincount(careers.owners, np.isnan(years_of(careers)))
         undated = careers.researchers.index[2 * n_undated > careers.researchers["n_papers"]]
