@@ -121,7 +121,9 @@ def rank_units(ranker: Ranker, top: int | None, adjust: object) -> Ranking:
 
     observed = last.observed if papers is members.sample else model.observed(papers)
     units = _Units(last, observed.with_shares(papers.shares), Sums.by(codes))
-    to_fit = _Units(last, observed.with_shares(papers.fitting_shares), Sums.by(codes))
+    to_fit = units
+    if papers.shares.min() < 1:
+        to_fit = _Units(last, observed.with_shares(papers.fitting_shares), Sums.by(codes))
     grid, ratios = _posterior(to_fit, last.mode.ratio)
     by_ratio = {ratio: units.summaries(ratio)[0] for ratio in set(ratios)}
     named = [_first_rows(by_ratio[ratio], len(labels)) for ratio in ratios]
