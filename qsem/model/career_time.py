@@ -42,8 +42,10 @@ def last_year_of(careers: Careers) -> int | None:
     if len(years) == 0:
         return None
     for year in years[:0:-1]:
+        if _are_few(counts, year, _STRAY_SHARE):
+            continue
         is_from_then_on = np.isin(_years_that_tell(careers), years[years >= year])
-        if not _are_few(counts, year, _STRAY_SHARE) and _n_distinct(careers, is_from_then_on) > 1:
+        if _n_distinct(careers, is_from_then_on) > 1:
             return int(year)
     return int(years[0])
 

@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-import numpy as np
 import pandas as pd
 
 from qsem.data import columns
@@ -213,7 +212,7 @@ def _year_effects(
     """Return the effects of the years, or else the reason why there are none."""
     if analysis.model.specification.year_effects is False:
         return "as year effects were turned off"
-    if np.isnan(papers.years).all():
+    if not papers.is_dated.any():
         return NOT_FOUND
     return YearEffects.of(papers, fewest_researchers) or "which too few researchers have"
 

@@ -34,7 +34,7 @@ def baselines_of(papers: CountedPapers, mean: float) -> Floats:
     is_known = ~np.isnan(baselines)
     n_papers, n_dated, n_known, sums = (
         np.bincount(papers.owners, weights, papers.n_researchers)
-        for weights in (None, ~np.isnan(papers.years), is_known, np.nan_to_num(baselines))
+        for weights in (None, papers.is_dated, is_known, np.nan_to_num(baselines))
     )
     may_have_none = (n_dated == 0) & (n_papers <= _MOST_UNDATED) & ("year" in papers.careers.papers)
     without_any = papers.careers.researchers.index[(n_known == 0) & (n_papers > 0) & ~may_have_none]

@@ -71,7 +71,7 @@ class YearEffects:
         hides_undated = NO_YEAR not in first_years and bool(n_papers[NO_YEAR])
         if NO_YEAR in first_years:
             sizes = np.append(sizes, n_papers[NO_YEAR])
-        return cls(tuple(dated), _shares_of(sizes, hides_undated))
+        return cls(tuple(dated), shares_of(sizes, hides_undated))
 
     @property
     def title(self) -> str:
@@ -131,7 +131,7 @@ class CategoryEffects:
         if set(names) <= {MISSING}:
             return None
         hides_some = bool((items.n_researchers < fewest_researchers).any())
-        return cls(title, names, _shares_of(items.totals[kept], hides_some), is_of_papers)
+        return cls(title, names, shares_of(items.totals[kept], hides_some), is_of_papers)
 
     @property
     def size(self) -> int:
@@ -257,7 +257,7 @@ def columns_of(effects: Sequence[Effects], papers: CountedPapers) -> CovariateMa
     )
 
 
-def _shares_of(sizes: Floats | Ints, hides_some: bool) -> tuple[float, ...]:
+def shares_of(sizes: Floats | Ints, hides_some: bool = False) -> tuple[float, ...]:
     """Return the shares of these sizes. Exact ones would tell how many papers are not among them."""
     if hides_some:
         steps = np.round(np.log(sizes) / np.log(_STEP_OF_ROUGH_SIZES))

@@ -149,8 +149,6 @@ class Observed:
 
     def with_shares(self, shares: Floats) -> "Observed":
         """Return the same observations, of papers that count as these shares of one."""
-        if np.array_equal(shares, self.papers.shares):
-            return self
         return replace(self, papers=replace(self.papers, shares=shares))
 
     def summaries(self, has_scatter: bool = True) -> CareerSummaries:

@@ -109,6 +109,8 @@ class Ranker:
         family = self._family(members.sample)
         if (family, adjustments) not in self._fits:
             sample = members.sample
+            if isinstance(family, Rounded):
+                _check_not_too_small(sample.impact)
             last = estimate(AdjustedPapers(sample, adjustments, sample.fitting_shares), family)
             grid = last.marginal.grid(last.nodes, last.log_weights)
             suited = last.observed.parameters.family
@@ -186,10 +188,7 @@ class Ranker:
         model = self.analysis.model
         if model.for_counts and self._request is None:
             return Counts(model.family)  # type: ignore[arg-type]
-        if papers.impact.min() < 0:
-            return Logarithms()
-        _check_not_too_small(papers.impact)
-        return Rounded()
+        return Logarithms() if papers.impact.min() < 0 else Rounded()
 
     def population(self, members: Members) -> Population:
         """Return the description of those whom the models are fitted to."""

@@ -15,7 +15,7 @@ from qsem.model.encodings import MISSING, Categories, YearPools
 from qsem.model.terms import Term
 from qsem.ranking.adjustments import DOCUMENT_TYPE, Adjustments
 from qsem.ranking.conversion import converted
-from qsem.ranking.effects import YEAR, CategoryEffects, Effects, TermEffects, YearEffects
+from qsem.ranking.effects import YEAR, CategoryEffects, Effects, TermEffects, YearEffects, shares_of
 from qsem.ranking.likelihoods import Counts, Family, Logarithms
 from qsem.ranking.papers import items_of
 from qsem.ranking.schema import Finite, SavedDriftGrid, SavedGrid, check_term, saved_grid
@@ -180,7 +180,7 @@ def _level_effects(
         if column.undated_level is not None:
             places.append(column.undated_level)
         years = tuple(year for year, _ in dated)
-        return YearEffects(years, _normalised(shares[places])), level_rows[places]
+        return YearEffects(years, shares_of(shares[places])), level_rows[places]
 
     # A list had an effect of its own. Now its items have those that come nearest to that.
     first = int(column.levels[0] == _NO_CATEGORY)
@@ -190,7 +190,7 @@ def _level_effects(
     in_lists = has_item / has_item.sum(axis=1, keepdims=True)
     roots = np.sqrt(shares[first:, None] + 1e-9)
     item_rows = np.linalg.lstsq(in_lists * roots, level_rows[first:] * roots)[0]
-    item_shares = _normalised(shares[first:] @ in_lists)
+    item_shares = shares_of(shares[first:] @ in_lists)
     return CategoryEffects(column.name, tuple(names.values()), item_shares), item_rows
 
 
@@ -199,10 +199,6 @@ def _with_gaps_named(column: Categories) -> list[str]:
     if set(map(spelling_key, column.levels)) == {"true", "false", "na"}:
         return [MISSING if level == "NA" else level for level in column.levels]
     return list(column.levels)
-
-
-def _normalised(shares: Floats) -> tuple[float, ...]:
-    return tuple((shares / shares.sum()).tolist())
 
 
 def from_format_1(content: Content) -> Content:

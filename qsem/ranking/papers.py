@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from qsem.arrays import Floats, Ints
+from qsem.arrays import Flags, Floats, Ints
 from qsem.data import columns
 from qsem.data.careers import Careers, years_of
 from qsem.data.columns import FIELD, PERHAPS_FIELD, TEAM_SIZE, UNIT, ColumnRole
@@ -86,6 +86,11 @@ class CountedPapers:
         return np.where(years > (self.last_year or np.inf) + 1, np.nan, years)
 
     @cached_property
+    def is_dated(self) -> Flags:
+        """Flags for those whose year is known."""
+        return ~np.isnan(self.years)
+
+    @cached_property
     def shares(self) -> Floats:
         """How much of a paper each counts as: 10 / n of one, if it has n authors past ten."""
         names = paper_columns(self.careers, TEAM_SIZE)
@@ -125,14 +130,13 @@ class CountedPapers:
 
     def cells_of(self, every_year: bool) -> Cells:
         """Return those cells, or with `every_year` also those between two papers."""
-        is_dated = ~np.isnan(self.years)
-        years = np.minimum(self.years[is_dated], self.last_year or 0).astype(np.intp)
-        return Cells.of(self.owners[is_dated], years, self.n_researchers, every_year)
+        years = np.minimum(self.years[self.is_dated], self.last_year or 0).astype(np.intp)
+        return Cells.of(self.owners[self.is_dated], years, self.n_researchers, every_year)
 
     def remarks_on_years(self) -> list[str]:
         """List the papers that are too late to be in press."""
         years = years_of(self.careers)[self.rows]
-        is_late = ~np.isnan(years) & np.isnan(self.years)
+        is_late = ~np.isnan(years) & ~self.is_dated
         if not is_late.any():
             return []
         ids = self.careers.researchers.index[self.owners[is_late]]

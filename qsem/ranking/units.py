@@ -120,10 +120,12 @@ def rank_units(ranker: Ranker, top: int | None, adjust: object) -> Ranking:
     top = checked_top(top, len(labels))
 
     observed = last.observed if papers is members.sample else model.observed(papers)
-    units = _Units(last, observed.with_shares(papers.shares), Sums.by(codes))
-    to_fit = units
+    by_unit = Sums.by(codes)
     if papers.shares.min() < 1:
-        to_fit = _Units(last, observed.with_shares(papers.fitting_shares), Sums.by(codes))
+        units = _Units(last, observed.with_shares(papers.shares), by_unit)
+        to_fit = _Units(last, observed.with_shares(papers.fitting_shares), by_unit)
+    else:
+        units = to_fit = _Units(last, observed, by_unit)
     grid, ratios = _posterior(to_fit, last.mode.ratio)
     by_ratio = {ratio: units.summaries(ratio)[0] for ratio in set(ratios)}
     named = [_first_rows(by_ratio[ratio], len(labels)) for ratio in ratios]

@@ -35,7 +35,7 @@ def career(forecast: Ranking, ax: "Axes | None" = None) -> "Axes":
     papers = observed.papers.counted
     log_multiples = observed.papers.log_multiples(observed.parameters) - curve(papers.years)
     impact = model.family.converted(papers.impact, log_multiples)
-    n_drawn = np.count_nonzero(~np.isnan(papers.years))
+    n_drawn = np.count_nonzero(papers.is_dated)
     n_papers = len(careers.papers)
     label = "Papers" if n_drawn == n_papers else f"{n_drawn:,} of {n_papers:,} papers"
     ax.scatter(papers.years, impact, s=12, color=GREY, alpha=0.7, lw=0, label=label, zorder=2)

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-import numpy as np
 import pandas as pd
 
 from qsem.arrays import Ints
@@ -33,7 +32,7 @@ class Subjects:
                 f"A report takes what rank() or forecast() returns, whole, not a {kind}."
             )
         basis = ranking.basis
-        if not isinstance(basis, ModelBasis) or np.isnan(basis.observed.papers.counted.years).all():
+        if not isinstance(basis, ModelBasis) or not basis.observed.papers.counted.is_dated.any():
             return cls(ranking, None)
         model = basis.other_model
         if model is None and ranker is not None:

@@ -54,7 +54,7 @@ class ForecastModel(RankingModel):
         """Return the columns owner, year, q and se, for each year of a career. Q lacks any curve."""
         counted = observed.papers.counted
         cells = counted.cells_of(every_year=True)
-        papers = DriftPapers.in_cells(observed.adjusted_rows, cells, ~np.isnan(counted.years))
+        papers = DriftPapers.in_cells(observed.adjusted_rows, cells, counted.is_dated)
         q, variances = q_by_cell(observed, papers, self.grid.mean_drift)
         errors = np.sqrt(observed.parameters.luck * variances)
         table = pd.DataFrame({"owner": cells.owners, "year": cells.years, "q": q, "se": errors})

@@ -24,7 +24,7 @@ class Drift(NamedTuple):
 def drifting(observed: Observed, rows: PaperRows) -> DriftPapers:
     """Return these rows of the observed papers in their years."""
     papers = observed.papers.counted
-    return DriftPapers.in_cells(rows, papers.cells, ~np.isnan(papers.years))
+    return DriftPapers.in_cells(rows, papers.cells, papers.is_dated)
 
 
 def drift_summaries(weighing: Weighing, has_scatter: bool = True) -> CareerSummaries:
