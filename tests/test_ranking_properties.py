@@ -200,6 +200,8 @@ def test_a_number_of_authors_that_is_no_number_is_refused():
     authors = papers["n_authors"].astype(str).mask(papers.index == 7, "many")
     with pytest.raises(qsem.DataError, match=r"weighs papers by 'n_authors'.*'1'.*'many'"):
         qsem.fit(papers.assign(n_authors=authors)).rank()
+    with pytest.raises(qsem.ModelError, match="'n_authors' holds lists"):
+        qsem.fit(papers.assign(n_authors=[[1, 2]] * len(papers))).rank()
 
 
 def test_those_whose_score_depends_on_a_further_adjustment_are_told(tmp_path):

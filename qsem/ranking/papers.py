@@ -19,7 +19,7 @@ from qsem.data.numbers import BadValueError, parse_numbers
 from qsem.data.people import value_per_person
 from qsem.engine.drift.cells import Cells
 from qsem.errors import DataError, listing, quote
-from qsem.model.encodings import MISSING
+from qsem.model.encodings import MISSING, check_plain
 from qsem.model.variables import paper_values
 from qsem.ranking.sharing import Teams, teams_of
 
@@ -97,6 +97,7 @@ class CountedPapers:
         if not names:
             return np.ones(len(self.rows))
         values = self.values(names[0])
+        check_plain(values)
         try:
             n_authors = parse_numbers(values, point_is_decimal=False)
         except BadValueError as bad:
