@@ -36,7 +36,9 @@ _FEWEST_RESEARCHERS = 10
 _NO_VARIANCE = 1e-9
 _MANY_ZEROS = 0.15
 
-_LEVEL = 0.05
+# At these, `_pvalue` is 0.05.
+_CRITICAL_RATIO = 5.138380785
+_CRITICAL_RATIO_WITHOUT_N = 2.705543454
 
 _FEW_SHARED = 0.05  # a rule of thumb
 _MOST_AUTHORS_SHOWN = 6
@@ -201,8 +203,6 @@ def q_against_r(lognormal_fit: Analysis, data: Decomposition) -> Finding:
     It takes the fit's log-normal companion, because under a count family the test would mistake a
     wrong shape of luck for differences in Q.
     """
-    from scipy.optimize import brentq
-
     r_model = companion_model(lognormal_fit, LOGNORMAL, same_q=True)
     r_fit = analyse(r_model, lognormal_fit.dataset)
     ratio = max(2 * (lognormal_fit.estimates.loglik - r_fit.estimates.loglik), 0.0)
@@ -210,7 +210,7 @@ def q_against_r(lognormal_fit: Analysis, data: Decomposition) -> Finding:
         ratio = _scaled_for_shared_papers(ratio, r_fit, lognormal_fit)
 
     has_productivity = lognormal_fit.model.has_productivity
-    critical_ratio = brentq(lambda x: _pvalue(x, has_productivity) - _LEVEL, 1, 10)
+    critical_ratio = _CRITICAL_RATIO if has_productivity else _CRITICAL_RATIO_WITHOUT_N
     return Finding(
         sentence=WORDING["q_against_r"].sentence(ratio, 0.0, critical_ratio),
         value=ratio,

@@ -18,6 +18,7 @@ import pandas as pd
 
 from qsem.arrays import Floats
 from qsem.data.careers import Careers, years_of
+from qsem.engine.quadrature import normal_approximation
 from qsem.errors import ModelError, listing, quote
 from qsem.model.career_time import first_years
 from qsem.ranking.model.families import Logarithms, Rounded
@@ -134,8 +135,6 @@ class PaperRates:
     @classmethod
     def of(cls, careers: Careers, last_year: int) -> "PaperRates":
         """Learn them from these careers."""
-        from scipy.optimize import minimize
-
         shares = _seen_shares(careers, last_year)
         output = recent_papers(careers, last_year, shares)
         n_years = int(output.exposures.any(axis=0).sum())
@@ -151,13 +150,13 @@ class PaperRates:
             tuned = dict(zip(_PRIORS, (medians * np.exp(deviations * z)).tolist(), strict=True))
             return cls(**tuned, typical_rate=1.0, seen_shares=shares)
 
-        def loss(z: Floats) -> float:
+        def log_density(z: Floats) -> float:
             counts = rates_at(z)._typical_of(earlier).counts(earlier, later_years)
-            return float(z @ z / 2 - _log_probabilities(counts, n_later).sum())
+            return float(_log_probabilities(counts, n_later).sum() - z @ z / 2)
 
         z = np.zeros(len(_PRIORS))
         if later_years.any():
-            z = minimize(loss, z, bounds=[(-7, 7)] * len(z), options={"ftol": 1e-10}).x
+            z, _ = normal_approximation(log_density, z)
         return rates_at(z)._typical_of(output)
 
     def counts(self, output: RecentPapers, n_years: Floats | float) -> PaperCounts:

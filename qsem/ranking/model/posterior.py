@@ -31,7 +31,8 @@ from qsem.ranking.model.fitting import DriftParameters, Grid
 from qsem.ranking.model.papers import Sharing, symmetric_root
 
 _NORMAL_FROM = 5_000  # degrees of freedom, above which the normal stands in for the t distribution
-_QUANTILE_TOLERANCE = 1e-11
+_QUANTILE_TOLERANCE = 1e-10
+_MOST_STEPS = 100
 
 # The levels of the ends of an interval.
 LOWER = 0.025
@@ -71,29 +72,29 @@ class Mixture:
         return np.sqrt((t_variance * self.scales**2 + between_nodes) @ self.grid.weights)
 
     def quantile(self, level: float) -> Floats:
-        """Return the quantile of each quantity at this level."""
-        from scipy.optimize.elementwise import find_root
-        from scipy.special import stdtrit
+        """Return the quantile of each quantity at this level, by Newton's method in a bracket."""
+        from scipy.special import beta, stdtrit
 
-        def excess_probability(values: Floats, rows: Ints) -> Floats:
-            standardized = (values[:, None] - self.means[rows]) / self.scales[rows]
-            return t_cdf(self.grid, standardized) @ self.grid.weights - level
-
+        weights = self.grid.weights
+        freedom = self.grid.freedom
+        peaks = weights / (self.scales * np.sqrt(freedom) * beta(0.5, freedom / 2))
         # A mixture's quantile lies between the lowest and the highest quantile of its parts.
-        node_quantiles = self.means + stdtrit(self.grid.freedom, level) * self.scales
+        node_quantiles = self.means + stdtrit(freedom, level) * self.scales
         low = node_quantiles.min(axis=1)
         high = node_quantiles.max(axis=1)
-        root = find_root(
-            excess_probability,
-            (low, high),
-            args=(np.arange(len(low)),),
-            tolerances={"xatol": _QUANTILE_TOLERANCE},
-        )
-        # If the parts nearly agree, rounding or the normal approximation can put the root just
-        # outside the bracket. The nearer end is then the quantile.
-        excess_at_low, _ = root.f_bracket
-        nearer_end = np.where(excess_at_low >= 0, low, high)
-        return np.where(root.success, root.x, nearer_end)
+        values = node_quantiles @ weights
+        for _ in range(_MOST_STEPS):
+            standardized = (values[:, None] - self.means) / self.scales
+            excess = t_cdf(self.grid, standardized) @ weights - level
+            density = (peaks * (1 + standardized**2 / freedom) ** (-(freedom + 1) / 2)).sum(axis=1)
+            low = np.where(excess < 0, values, low)
+            high = np.where(excess > 0, values, high)
+            proposed = values - excess / np.maximum(density, _LEAST_RANGE)
+            steps = np.where((low <= proposed) & (proposed <= high), proposed, (low + high) / 2) - values
+            values += steps
+            if np.abs(steps).max() < _QUANTILE_TOLERANCE:
+                break
+        return values
 
 
 def t_cdf(grid: Grid, standardized: Floats) -> Floats:
