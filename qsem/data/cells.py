@@ -139,13 +139,10 @@ def parse_numbers(column: pd.Series, point_is_decimal: bool, may_be_large: bool 
 
 def _parse_values(values: pd.Series, point_is_decimal: bool, may_be_large: bool) -> Floats:
     """Read the values with each decimal mark, and return the reading that fits them all."""
-    is_text = isinstance(values.dtype, pd.StringDtype)
-    if is_text and pc.all(pc.ascii_is_decimal(pa.array(values))).as_py():  # as most counts are
-        return np.array(pa.array(values).cast("float64"))
     text = plain_text(values)
     with_point = _reading(text, ".")
     with_comma = _reading(text, ",")
-    if not is_text:
+    if not isinstance(values.dtype, pd.StringDtype):
         # As in a spreadsheet, some values may be stored as numbers. They tell nothing of the mark.
         is_stored = [isinstance(value, Real | Decimal) for value in values]
         with_point[is_stored] = with_comma[is_stored] = values.to_numpy(object)[is_stored]
@@ -350,9 +347,6 @@ def _check_text_ids(codes: Ints, ids: pd.Series) -> None:
 
 def is_blank(column: pd.Series) -> Flags:
     """Return whether each cell is missing or holds only white space."""
-    if isinstance(column.array, pd.arrays.ArrowStringArray):  # this spares pandas' fixed costs
-        lengths = pc.binary_length(pc.utf8_trim_whitespace(pa.array(column.array)))
-        return ~(np.asarray(lengths) > 0)  # a missing cell has the length NaN
     is_white_space = column.astype(str).str.strip() == ""
     return np.asarray(column.isna() | is_white_space)
 
