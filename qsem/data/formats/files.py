@@ -4,6 +4,7 @@ import bz2
 import codecs
 import gzip
 import io
+import json
 import lzma
 import os
 import re
@@ -44,15 +45,6 @@ DECOMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
     ".gz": gzip.decompress,
     ".bz2": bz2.decompress,
     ".xz": lzma.decompress,
-}
-# These are the byte-order marks. One that starts with another comes before it.
-_ENCODING_OF_MARK = {
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-    codecs.BOM_UTF8: "utf-8",
-    b"": "utf-8",
 }
 _TEXT_SUFFIXES = (
     ".csv",
@@ -146,18 +138,16 @@ def _unpack(path: Path) -> tuple[bytes, str, str]:
 
 def _decode(content: bytes, name: str) -> str:
     """Return the content as text, with line feeds as its line ends."""
-    mark = next(filter(content.startswith, _ENCODING_OF_MARK))
-    content = content.removeprefix(mark)
-    # Any bytes are Latin-1, so one of these always serves.
-    for encoding in (_ENCODING_OF_MARK[mark], "windows-1252", "latin-1"):
+    content = content.removeprefix(codecs.BOM_UTF8)  # it may stand before another encoding's text
+    # The json module tells UTF-8, -16 and -32 apart. Any bytes are Latin-1, so that always serves.
+    for encoding in (json.detect_encoding(content), "windows-1252", "latin-1"):
         with suppress(UnicodeDecodeError):
             text = content.decode(encoding)
             break
     if "\0" in text:
         raise DataError(
             f"{name} is not text. It may be a workbook or an archive whose name has the wrong "
-            "ending, such as .csv for .xlsx, or be UTF-16 without a byte-order mark. Correct the "
-            "ending, or save it as CSV in UTF-8. qsem reads CSV or TSV (also .gz, .bz2, .xz, "
-            ".zip), Excel, Parquet, Stata and SPSS."
+            "ending, such as .csv for .xlsx. Correct the ending, or save it as CSV in UTF-8. qsem "
+            "reads CSV or TSV (also .gz, .bz2, .xz, .zip), Excel, Parquet, Stata and SPSS."
         )
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
