@@ -557,6 +557,22 @@ def test_different_databases_are_not_read_together(scopus, tmp_path):
         qsem.read([scopus, tmp_path / "lens.csv"], select=qsem.ALL)
 
 
+@pytest.mark.parametrize(
+    ("text", "line"),
+    [
+        ('// saved today\n[{"title": "T", "citations": 1}]', 1),
+        ('# saved, today\n\n# by me\n{"title": "T", "citations": 1}', 1),
+        ('/* saved\n * today */ [{"title": "T", "citations": 1}]', 1),
+        ('[\n// the first\n{ /* its title */ "title": "T", "citations": 1}]', 2),
+        ('{"title": "T", "citations": 1}\n\n# the end', 3),
+    ],
+)
+def test_json_with_comments(tmp_path, text, line):
+    (tmp_path / "papers.json").write_text(text)
+    with pytest.raises(qsem.DataError, match=f"line {line}: JSON cannot have comments"):
+        qsem.read(tmp_path / "papers.json")
+
+
 def test_json_that_is_cut_off(tmp_path):
     path = tmp_path / "cut.json"
     export_files.openalex_page(RECORDS, path)

@@ -22,7 +22,7 @@ from qsem.data.formats.delimited import (
     read_career_lines,
     read_delimited,
 )
-from qsem.data.formats.json_records import read_json
+from qsem.data.formats.json_records import JSON_START, read_json
 from qsem.data.formats.workbooks import read_typed, read_workbook
 from qsem.data.table import Table, from_data_frame, numbered_from_one
 from qsem.errors import DataError, QsemError, listing, quote
@@ -36,7 +36,7 @@ FETCHED_PAPERS = "papers.csv"
 _FIRST_LINES = r"([^,;\t\n]*\n|%.*\n){0,8}?"
 # These formats hold records in text, and are told by how it starts.
 _RECORD_READERS = {
-    r'(\[\s*|null,\s*)*\{\s*["}]|\[\s*\]\s*$': read_json,  # objects, or an empty list
+    JSON_START: read_json,
     r"FN .*\n+VR ": tagged.read_plain_text,
     _FIRST_LINES + r"([A-Z][A-Z\d]  |PMID)- ": tagged.read_ris,
     _FIRST_LINES + r"@[A-Za-z]+ ?\{": tagged.read_bibtex,

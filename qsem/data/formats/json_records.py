@@ -22,6 +22,12 @@ from qsem.data.table import Table, numbered_from_one
 from qsem.errors import DataError, counted, quote
 from qsem.notes import Note
 
+# White space or comments. JSON has no comments, but the error should say so.
+_GAP = r"(\s|(//|#).*\n|/\*([^*]|\*(?!/))*\*/)*"
+JSON_START = (
+    rf'{_GAP}((\[{_GAP}|null,{_GAP})*\{{{_GAP}["}}]|\[\s*\]\s*$)'  # objects, or an empty list
+)
+
 _NOT_SPACE = re.compile(r"\S")
 _WRITTEN_OUT = re.compile(r"""\[\s*[\[\]{'"]|\{['"}]""")  # as pandas saves a list or a dict
 
@@ -87,6 +93,10 @@ def _documents(text: str, name: str) -> Iterator[Any]:
         try:
             document, end = decoder.raw_decode(text, start.start())
         except (ValueError, RecursionError) as error:
+            if isinstance(error, json.JSONDecodeError) and re.match(r"/[/*]|#", text[error.pos :]):
+                raise DataError(
+                    f"{name}, line {error.lineno}: JSON cannot have comments. Remove them."
+                ) from None
             raise DataError(f"{name} is not whole JSON: {error}. Download it again.") from None
         yield document
         start = _NOT_SPACE.search(text, end)
