@@ -23,6 +23,7 @@ _RUN_OF_INITIALS = re.compile(r"[A-Z]{2,4}")
 _WEB_ADDRESS = re.compile(r"^(https?://)?\S*\.(org|net)/(api/)?(authors/)?")
 _WORD = re.compile(r"\w+")
 _TITLES = {"dr", "prof", "professor", "phd", "jr", "sr", "ii", "iii"}
+_PARTICLES = {"van", "von", "der", "den"}
 # Unicode does not take these letters apart into a plain one and an accent.
 _PLAIN_LETTERS = str.maketrans(
     {
@@ -141,8 +142,8 @@ def may_be_one_name(first: str, second: str) -> bool:
             return True
     if first_words[-1] not in _surnames(second_words) and second_words[-1] not in first_words[1:]:
         return False
-    first_initials = _further_initials(first)
-    second_initials = _further_initials(second)
+    first_initials = _further_initials(first, second)
+    second_initials = _further_initials(second, first)
     if first_initials and second_initials and first_initials.isdisjoint(second_initials):
         return False
     goes_by_middle_name = len(second_words[0]) == 1 and len(first_words[0]) > 1
@@ -158,14 +159,26 @@ def may_be_one_name(first: str, second: str) -> bool:
     return shorter == longer
 
 
-def _further_initials(name: str) -> set[str]:
-    """Return the initials of the given names after the first, as "h" for "Example, Ab-Hu".
+def _further_initials(name: str, other: str) -> set[str]:
+    """Return the initials of those `_further_names` that can tell a name from the other.
+
+    A middle word that both have cannot, and may be a surname's, as "De" in "Example, Ab De".
+    "Van" is a given name too, but counts as one only where the other spells out theirs.
+    """
+    neutral_words = {word for word in _words(other)[1:-1] if len(word) > 1}
+    if all(len(word) == 1 for word in _further_names(other)):
+        neutral_words |= _PARTICLES
+    return {word[0] for word in _further_names(name) - neutral_words}
+
+
+def _further_names(name: str) -> set[str]:
+    """Return the given names or initials after the first, as "hu" for "Example, Ab-Hu".
 
     Without a comma, a whole word in the middle may be part of the surname. So may "van" or "de".
     """
     given_names = name.partition(",")[2].split() or _initials_first(name).split()[:1]
     given_words = _words(" ".join(part for part in given_names if not part.islower()))
-    return {word[0] for word in _words(name)[1:-1] if len(word) == 1 or word in given_words}
+    return {word for word in _words(name)[1:-1] if len(word) == 1 or word in given_words}
 
 
 def _surnames(words: list[str]) -> set[str]:
@@ -181,13 +194,10 @@ class NameIndex:
         for name in names:
             self._names_of_key.setdefault(loose_key(name), []).append(name)
 
-    def alike(self, name: str) -> list[str]:
-        """Return the names that have the `loose_key` of this one."""
-        return self._names_of_key.get(loose_key(name), [])
-
     def spellings_of(self, name: str) -> list[str]:
-        """Return the names for which `may_be_one_name` holds with this one."""
-        return [other for other in self.alike(name) if may_be_one_name(name, other)]
+        """Return the names with the `loose_key` of this one, for which `may_be_one_name` holds."""
+        alike = self._names_of_key.get(loose_key(name), [])
+        return [other for other in alike if may_be_one_name(name, other)]
 
 
 def mentions(label: str, name: str) -> bool:
