@@ -12,6 +12,7 @@ import pandas as pd
 
 from qsem.arrays import Flags, Floats
 from qsem.data.careers import INDICES, Careers, labels_of, years_of
+from qsem.data.columns import lookup
 from qsem.data.dataset import Dataset
 from qsem.data.options import as_names
 from qsem.data.records import FIRST_YEAR, LAST_YEAR, unchecked_years
@@ -187,11 +188,12 @@ def _check_nothing_foretells(
 ) -> None:
     """Refuse a variable that marks the recipients, such as "funded" or the grant's amount."""
     careers = dataset.careers()
-    names = resolve(dataset, [*specification.covariates, *specification.paper_covariates])
-    for statement in specification.parsed.statements:  # a product with AFTER_EVENT is no column
-        names += tuple({statement.lhs, statement.rhs} & set(dataset.variables()))
-    for name in names:
-        if name in INDICES or varies(careers, name):
+    names = [*specification.covariates, *specification.paper_covariates]
+    names += specification.syntax_names(unless_with=AFTER_EVENT)  # the effect may depend on these
+    available = dataset.variables()
+    for written in names:
+        name = lookup(written, available)
+        if name is None or name in INDICES or varies(careers, name):
             continue
         codes, _ = pd.factorize(person_values(careers, name), use_na_sentinel=False)
         of_others = np.unique(codes[~has_event])

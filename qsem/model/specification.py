@@ -13,7 +13,7 @@ from qsem.data.formats.files import read_text
 from qsem.data.options import as_names
 from qsem.errors import ModelError, listing, quote
 from qsem.syntax.parser import Syntax, parse
-from qsem.syntax.table import PRODUCT
+from qsem.syntax.table import PRODUCT, unique
 
 SyntaxSource = str | os.PathLike[str]
 YearOption = bool | Literal["auto"]
@@ -63,15 +63,18 @@ class Specification:
         """Return every name in the options and the syntax that could be that of a column."""
         names = [*self.covariates, *self.paper_covariates, *as_names(self.group)]
         names += [*as_names(self.unit), *as_names(self.event)]
-        return list(dict.fromkeys([*names, *self.syntax_names()]))
+        return unique([*names, *self.syntax_names()])
 
-    def syntax_names(self) -> list[str]:
-        """Return those of the syntax alone."""
+    def syntax_names(self, unless_with: str | None = None) -> list[str]:
+        """Return those of the syntax alone. `unless_with` leaves out a name and its products."""
         names = []
         for statement in self.parsed.statements:
-            for name in (*statement.lhs.split(PRODUCT), *statement.rhs.split(PRODUCT)):
-                names += [name, split_category(name)[0]]
-        return [name for name in dict.fromkeys(names) if name]
+            for side in (statement.lhs, statement.rhs):
+                parts = side.split(PRODUCT)
+                if side and unless_with not in parts:
+                    for name in parts:
+                        names += [name, split_category(name)[0]]
+        return unique(names)
 
 
 def specification_of(
@@ -99,7 +102,7 @@ def specification_of(
         syntax="" if syntax is None else syntax_text(syntax),
         covariates=as_names(covariates),
         paper_covariates=as_names(paper_covariates),
-        year_effects=year_effects,
+        year_effects="auto" if is_auto else bool(year_effects),
         group=_one_column("group", group),
         unit=_one_column("unit", unit),
         family=family,

@@ -50,6 +50,14 @@ def test_it_is_the_model_with_drift_years_and_a_career_curve(careers, fit):
     assert "Without drift, the end of a good spell passes for harm" in words(bare)
 
 
+@pytest.mark.parametrize("off", [False, np.False_])
+def test_without_year_effects_the_citations_stay_as_counted(off):
+    papers = qsem.simulate.q_model(80, seed=1, event="merit", recency_loss=1.5)
+    fit = qsem.fit(papers, event="event_year", drift=off, career_curve=off, year_effects=off)
+    table = fit.model.to_table("long")
+    assert table["impact"].sum() == pytest.approx(np.log1p(papers["citations"]).sum())
+
+
 def test_the_summary_gives_the_multiple_and_what_it_rests_on(careers, fit):
     later = careers.loc[careers["year"] > careers["event_year"], "citations"]
 
@@ -240,6 +248,9 @@ def with_one_recipient(papers):
         (lambda papers: papers, {"covariates": "event_year"}, "says who has the event"),
         (lambda papers: papers, {"model": "Q ~ event_year"}, "says who has the event"),
         (with_amount, {"covariates": "amount"}, "'amount' says who has"),
+        (with_amount, {"model": "Q ~ Amount"}, "'amount' says who has"),
+        (with_amount, {"model": "Q ~ amount:academic_age"}, "'amount' says who has"),
+        (with_amount, {"model": "Q ~ `funded[True]`"}, "'funded' says who has"),
         (with_amount, {"paper_covariates": "amount"}, "'amount' says who has"),
         (with_amount, {"group": "funded"}, "with funded 'False'|passed over are needed"),
         (with_one_recipient, {}, "Only one person"),
