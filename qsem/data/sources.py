@@ -23,7 +23,14 @@ from qsem.data.formats.databases import (
     papers_score,
 )
 from qsem.data.formats.delimited import HeaderScore
-from qsem.data.formats.files import DECOMPRESSORS, FETCHED_PAPERS, MANIFEST, READABLE, read_file
+from qsem.data.formats.files import (
+    DECOMPRESSORS,
+    FETCHED_PAPERS,
+    MANIFEST,
+    READABLE,
+    check_files,
+    read_file,
+)
 from qsem.data.formats.json_records import unnested
 from qsem.data.options import ReadOptions
 from qsem.data.papers.assembly import check_has_counts
@@ -179,9 +186,7 @@ def _without_folders(
 
     if not singles:
         raise DataError("There is nothing to read: the list of sources is empty.")
-    paths = pd.Index([path.resolve() for path in paths_among(singles)])
-    if paths.has_duplicates:
-        raise DataError(f"{paths[paths.duplicated()][0]} is named twice. Name each file once.")
+    check_files(paths_among(singles))
     return singles, notes
 
 

@@ -141,7 +141,7 @@ def notes_of(tables: Sequence[Table]) -> list[str]:
     return merge_alike(note for table in tables for note in table.notes)
 
 
-def from_data_frame(frame: pd.DataFrame, name: str = "the DataFrame") -> Table:
+def from_data_frame(frame: pd.DataFrame, name: str) -> Table:
     """Return a DataFrame as a table. The named levels of its index count as columns."""
     if isinstance(frame.columns, pd.MultiIndex):
         raise DataError(f"{name} has several levels of column names. Flatten them to one.")

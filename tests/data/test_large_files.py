@@ -120,6 +120,13 @@ def test_files_that_are_refused(command, tmp_path, text, message):
     assert re.search(message, command("fit", tmp_path / "papers.csv", "--stream", code=2).stderr)
 
 
+def test_streamed_files_must_exist_and_differ(command, papers, tmp_path):
+    path = tmp_path / "papers.csv"
+    assert "needs quotes" in command("fit", path, "--stream", code=2).stderr
+    write(papers, path)
+    assert "papers.csv is named twice" in command("fit", path, path, "--stream", code=2).stderr
+
+
 def test_a_file_that_cannot_be_streamed_is_loaded(same_fit, papers, tmp_path, monkeypatch):
     papers.loc[600, "field"] = "g\xe9o"
     papers.to_csv(tmp_path / "papers.csv", index=False, encoding="latin-1")

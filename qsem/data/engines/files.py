@@ -24,6 +24,7 @@ from qsem.data.formats.delimited import (
     plain_batches,
     skipped_rows_notes,
 )
+from qsem.data.formats.files import check_files
 from qsem.data.options import ReadOptions
 from qsem.errors import DataError, first_and_more, listing, quote
 
@@ -41,7 +42,6 @@ OTHER_COLUMNS = "(other columns)"  # true where a row of text has a value that w
 
 _PAPERS_IN_A_LARGE_FILE = 5_000_000
 _HEAD_BYTES = 1_000_000
-_BLOCK_BYTES = 2**22
 
 
 class FormError(DataError):
@@ -87,8 +87,7 @@ class Files(Engine):
         self, paths: Sequence[Any], options: ReadOptions, may_be_loaded: bool = False
     ) -> None:
         self.paths = [Path(path).expanduser() for path in paths]
-        if len(set(map(Path.resolve, self.paths))) < len(paths):
-            raise DataError("A file is named twice. Name each file once.")
+        check_files(self.paths)
         self._layouts = {path: _layout_of(path, options) for path in self.paths}
         first = self.paths[0]
         super().__init__(self._layouts[first].names, options)
@@ -188,8 +187,6 @@ def _reading(path: Path) -> Iterator[None]:
 
 def _layout_of(path: Path, options: ReadOptions) -> TextLayout:
     """Return the names of a file's columns, and how they stand in it. Parquet has no separator."""
-    if not path.exists():
-        raise DataError(f"There is no file {path}. Check the name and the folder.")
     if not _ending_of(path) or not path.is_file():
         raise FormError(f"Only {', '.join(LARGE_BYTES)} files are streamed, and {path} is none.")
     with _reading(path):
@@ -236,9 +233,10 @@ def _text_batches(
         on_empty_rows(1)
         return "skip"
 
-    options = {"skip_rows": layout.header_row, "block_size": _BLOCK_BYTES}
     first_row = 1  # the first batch starts with the header
-    for batch in plain_batches(_open_text(path), str(path), layout, skip_if_empty, **options):
+    for batch in plain_batches(
+        _open_text(path), str(path), layout, skip_if_empty, layout.header_row
+    ):
         cells = batch[first_row:].rename_columns(layout.names)
         first_row = 0
         selected = cells.select(names)

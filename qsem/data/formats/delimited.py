@@ -193,7 +193,7 @@ def read_delimited(text: str, name: str, score: HeaderScore) -> Table:
     text = _with_inner_quotes_doubled(text if text.endswith("\n") else text + "\n", layout)
     source = pa.BufferReader(text.encode(errors="backslashreplace"))
     try:
-        batches = plain_batches(source, name, layout, None, block_size=_BLOCK_BYTES)
+        batches = plain_batches(source, name, layout)
         cells = pa.Table.from_batches(batches).combine_chunks()
         short_rows: list[int] = []
     except pa.ArrowInvalid:
@@ -207,21 +207,21 @@ def plain_batches(
     source: pa.NativeFile,
     name: str,
     layout: TextLayout,
-    on_irregular_row: Callable[[Any], str] | None,
-    **read_options: int,
+    on_irregular_row: Callable[[Any], str] | None = None,
+    skip_rows: int = 0,
 ) -> Iterator[pa.RecordBatch]:
     """Yield the rows from the header on as text, in which empty cells are null.
 
     This is the quick way, for loaded and streamed files alike. It raises ArrowInvalid unless each
     row has all its fields, and each quote is in its place. `on_irregular_row` may return "skip" for
-    a row with another number of fields. The `read_options` are those of Arrow.
+    a row with another number of fields. `skip_rows` lines of the source precede the header.
     """
     from pyarrow import csv as arrow_csv
 
     names = list(map(str, range(len(layout.names))))
     reader = arrow_csv.open_csv(
         source,
-        arrow_csv.ReadOptions(column_names=names, **read_options),
+        arrow_csv.ReadOptions(column_names=names, skip_rows=skip_rows, block_size=_BLOCK_BYTES),
         arrow_csv.ParseOptions(
             delimiter=layout.separator,
             quote_char=layout.has_quotes and '"',
@@ -331,7 +331,7 @@ def is_career_lines(text: str) -> bool:
     return "|" in start and re.match(_START_PATTERN, start) is not None
 
 
-def read_career_lines(text: str, name: str, id_prefix: str = "") -> Table:
+def read_career_lines(text: str, name: str, id_prefix: str) -> Table:
     """Return a table with a row a paper. A researcher's id is `id_prefix` and their line number."""
     lines = [line.strip().removesuffix("|") for line in text.split("\n")]
     careers = pc.split_pattern(pa.array([line or None for line in lines], pa.large_string()), "|")

@@ -9,7 +9,7 @@ import lzma
 import os
 import re
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -65,12 +65,27 @@ _TYPED_SUFFIXES = (".parquet", ".pq", ".dta", ".sav", ".zsav")  # these store ea
 READABLE = (*_TEXT_SUFFIXES, ".zip", *_TYPED_SUFFIXES, *DECOMPRESSORS, *_WORKBOOK_SUFFIXES)
 
 
+def check_files(paths: Iterable[Path]) -> None:
+    """Refuse a file that does not exist, or that is named twice."""
+    seen = set()
+    for path in paths:
+        if not path.exists():
+            raise DataError(
+                f"There is no file {path}. Check the name and the folder. In a command, a name with "
+                "a space needs quotes."
+            )
+        if path.resolve() in seen:
+            raise DataError(f"{path} is named twice. Name each file once.")
+        seen.add(path.resolve())
+
+
 def read_file(path: Path, score: HeaderScore, id_prefix: str = "") -> Table:
     """Return the table that a file holds.
 
     `score` picks the header row and the sheet. If the format has no ids, they are made up, and
     start with `id_prefix`.
     """
+    check_files([path])
     name = str(path)
     if path.is_dir():
         raise DataError(f"{name} is a folder. Name the files in it.")
@@ -85,11 +100,6 @@ def read_file(path: Path, score: HeaderScore, id_prefix: str = "") -> Table:
             return replace(table, frame=numbered_from_one(table.frame), is_file=True)
     except QsemError:
         raise
-    except FileNotFoundError:
-        raise DataError(
-            f"There is no file {name}. Check the name and the folder. In a command, a name with a "
-            "space needs quotes."
-        ) from None
     except Exception as error:  # each library has its own errors for a damaged file
         raise DataError(
             f"{name} cannot be read as a {path.suffix} file: {error}. Check that it is whole and "
