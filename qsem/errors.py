@@ -1,6 +1,6 @@
 """The errors that input can cause, and helpers for wording their messages."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 _LONGEST_QUOTE = 60
 _ELLIPSIS = "..."
@@ -101,6 +101,12 @@ class SlowFitWarning(UserWarning):
     >>> len(fit.scores())
     50
     """
+
+
+def check_choice(name: str, value: object, choices: Collection[str]) -> None:
+    """Refuse an argument that is not one of the choices."""
+    if not isinstance(value, str) or value not in choices:
+        raise ModelError(f"{name} must be one of {listing(choices)}, not {quote(value)}.")
 
 
 def listing(values: Iterable[object], limit: int = 20) -> str:

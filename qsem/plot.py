@@ -16,10 +16,11 @@ from qsem.data.dataset import Dataset
 from qsem.engine.within.cells import DriftDraws
 from qsem.errors import ModelError, listing, quote
 from qsem.model.units import memberships
-from qsem.output.plots import effects, path_diagram
+from qsem.output.plots import path_diagram
 from qsem.output.plots.canvas import BLUE, GREY, INK, LIGHT_BLUE, ORANGE, PALE, prepared_axis
 from qsem.ranking.results.conclusion import display_names
 from qsem.ranking.results.table import Ranking
+from qsem.results.events import course
 from qsem.results.predictions import adjusted_impact, drift_of, expectations
 from qsem.results.tables import Z_95
 from qsem.simulate.arguments import Seed, generator
@@ -54,6 +55,8 @@ _SIMULATED_CAREERS = 20_000  # behind each model's curve
 _MOST_SIMULATED_PAPERS = 5_000_000
 _MOST_REPEATS = 500
 _MOST_BINS = 15
+_MOST_ROWS = 120  # of robustness()
+_YEARS_SHOWN = 10  # on either side of an event
 _DOT_AREA = 25
 _NO_SPREAD = 1e-12  # a standard deviation up to which the values count as all the same
 
@@ -188,14 +191,16 @@ def units(fit: Fit, ax: Axes | None = None) -> Axes:
     return ax
 
 
+def _check_table(table: pd.DataFrame, columns: list[str], need: str) -> None:
+    """Refuse a table that has no rows, or lacks these columns or the ends of the intervals."""
+    lacking = [name for name in (*columns, "ci_lower", "ci_upper") if name not in table]
+    if lacking or table.empty:
+        raise ModelError(f"{need} This table has no {listing(lacking) or 'rows'}.")
+
+
 def _draw_rows_of_ranking(ax: Axes | None, table: pd.DataFrame) -> Axes:
     """Draw some rows of a ranking, highest first."""
-    lacking = [name for name in ("q", "ci_lower", "ci_upper") if name not in table]
-    if lacking or table.empty:
-        problem = f"has no {listing(lacking)}" if lacking else "has no rows"
-        raise ModelError(
-            f"A figure needs the result of qsem.fit, or rows of a ranking. This table {problem}."
-        )
+    _check_table(table, ["q"], "A figure needs the result of qsem.fit, or rows of a ranking.")
     typical = None
     if "times_typical" in table:
         typical = float((table["q"] - np.log(table["times_typical"])).iloc[0])
@@ -309,10 +314,14 @@ def career(fit: Fit, researcher: object, ax: Axes | None = None, *, years: int =
     adjusted = ", adjusted" if forecast.adjusted_for else ""
     ax.set(xlabel="Year", ylabel=f"Impact: ln(citations + 1){adjusted}")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    _legend_below(ax)
+    return ax
+
+
+def _legend_below(ax: Axes) -> None:
     ax.legend(
         frameon=False, fontsize="small", ncols=3, loc="upper center", bbox_to_anchor=(0.5, -0.15)
     )
-    return ax
 
 
 def event(fit: Fit, ax: Axes | None = None) -> Axes:
@@ -343,7 +352,21 @@ def event(fit: Fit, ax: Axes | None = None) -> Axes:
     'Years since event_year'
     """
     analysis = analysis_of(fit, "A figure")
-    return effects.draw_event(ax, analysis)
+    table = course(analysis).loc[-_YEARS_SHOWN:_YEARS_SHOWN]
+    ax = prepared_axis(ax, (6.5, 4.0))
+    ax.axvspan(0.5, _YEARS_SHOWN + 0.5, color=PALE, alpha=0.5, linewidth=0, label="After the event")
+    ax.axhline(0, color=GREY, linestyle="--", linewidth=1)
+    ax.plot(table["expected"].loc[1:], ".-", color=ORANGE, linewidth=2, label="Expected without it")
+    label = "Recipients (simulated)" if analysis.dataset.is_simulated else "Recipients"
+    margins = Z_95 * table["se"]
+    ax.errorbar(table.index, table["observed"], margins, fmt="o", color=BLUE, ms=4, label=label)
+
+    column = printable(str(analysis.model.specification.event), 40)
+    ax.set_xlabel(f"Years since {column}", parse_math=False)
+    ax.set_ylabel("Impact above the typical researcher's")
+    ax.set_xticks(np.arange(-_YEARS_SHOWN, _YEARS_SHOWN + 1, 2))
+    _legend_below(ax)
+    return ax
 
 
 def robustness(fit: Fit | Robustness, ax: Axes | None = None) -> Axes:
@@ -369,9 +392,41 @@ def robustness(fit: Fit | Robustness, ax: Axes | None = None) -> Axes:
     ['Q ~~ N', 'As fitted']
     """
     if isinstance(fit, pd.DataFrame):
-        return effects.draw_robustness(ax, fit)
-    analysis_of(fit, "A figure")
-    return effects.draw_robustness(ax, fit.robustness())
+        table = fit
+    else:
+        analysis_of(fit, "A figure")
+        table = fit.robustness()
+    _check_table(
+        table, ["effect", "model", "est"], "This figure needs a fit, or rows of its robustness()."
+    )
+    if len(table) > _MOST_ROWS:
+        raise ModelError(
+            f"These {len(table):,} rows are too many for a figure, which takes {_MOST_ROWS}. Pass "
+            "those of some effects, as in table[table['effect'] == 'Q ~ age']."
+        )
+
+    n_lines = len(table) + table["effect"].nunique()
+    ax = prepared_axis(ax, (6.5, 1.1 + 0.2 * max(n_lines, 5)))
+    labels: list[str] = []
+    headings = []
+    for effect, rows in table.groupby("effect", sort=False):
+        headings.append(len(labels))
+        places = len(labels) + 1 + np.arange(len(rows))
+        labels += [printable(str(effect), 40), *rows["model"]]
+        is_clear = (rows["ci_lower"] > 0) | (rows["ci_upper"] < 0)
+        colours = np.where(is_clear, BLUE, GREY).tolist()
+        ax.hlines(places, rows["ci_lower"], rows["ci_upper"], colors=colours)
+        faces = np.where(is_clear, BLUE, "white")
+        ax.scatter(rows["est"], places, s=18, c=faces, edgecolors=INK, linewidths=0.6, zorder=3)
+
+    ax.axvline(0, color=GREY, linestyle="--", linewidth=1, zorder=0)
+    ax.set_yticks(range(n_lines), labels, parse_math=False, size="small")
+    ax.tick_params(axis="y", length=0)
+    for place in headings:
+        ax.get_yticklabels()[place].set_fontweight("bold")
+    ax.set_ylim(n_lines - 0.3, -0.7)
+    ax.set_xlabel("Standardized effect and 95% interval\n(open: not clear)")
+    return ax
 
 
 def reliability(fit: Fit, ax: Axes | None = None) -> Axes:

@@ -9,7 +9,7 @@ from typing import Literal, get_args
 from qsem.api.built_model import BuiltModel
 from qsem.api.fit import Fit
 from qsem.data.writer import write_folder
-from qsem.errors import ModelError, listing, quote
+from qsem.errors import ModelError, check_choice
 from qsem.model.layouts import Layout
 from qsem.output.export import WRITTEN_BY_SCRIPT, Program, cautions_on_errors, exported_files
 
@@ -86,9 +86,7 @@ def export(
 def _check_arguments(model: object, to: object, se: object) -> None:
     if not isinstance(model, BuiltModel | Fit):
         raise ModelError("qsem.export takes the result of qsem.build_model or of qsem.fit.")
-    programs = get_args(Program)
-    if not isinstance(to, str) or to not in programs:
-        raise ModelError(f"to must be one of {listing(programs)}, not {quote(to)}.")
+    check_choice("to", to, get_args(Program))
     if se not in (None, "observed", "robust") or (se and to == "semopy"):
         raise ModelError(
             "se is 'observed' or 'robust', for lavaan and Mplus. Leave it out otherwise."

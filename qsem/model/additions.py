@@ -6,7 +6,7 @@ A row that the user has written always stands, even if it is fixed at 0.
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
-from itertools import combinations
+from itertools import combinations, product
 
 from qsem.errors import quote
 from qsem.model.capacity import Capacity, factors_of
@@ -20,8 +20,8 @@ from qsem.syntax.table import (
     PRODUCT,
     REGRESSION,
     WITHIN,
-    Block,
     Parameter,
+    ParameterTable,
     modelling,
     unique,
     without,
@@ -50,6 +50,10 @@ class _Relations:
         if lhs != rhs and not self.are_written(lhs, rhs) and not is_cause:
             self.added.append(Parameter(BETWEEN, lhs, op, rhs))
             self._note(self.added[-1])
+
+    def factor_predictors(self) -> list[str]:
+        """Return whatever predicts any factor of the Q model."""
+        return unique(name for factor in self.factors for name in self.predictors.get(factor, []))
 
     def are_written(self, one: str, other: str) -> bool:
         return frozenset([one, other]) in self._written
@@ -84,13 +88,9 @@ def rows_for_all_factors(
 ) -> list[Parameter]:
     """Return the rows by which a predictor of one factor predicts the others, in one group."""
     relations = _Relations(rows, capacities)
-    predictors = [
-        name for factor in relations.factors for name in relations.predictors.get(factor, [])
-    ]
-    for factor in relations.factors:
-        for predictor in unique(predictors):
-            if predictor not in relations.factors:
-                relations.add(factor, REGRESSION, predictor)
+    predictors = without(relations.factor_predictors(), relations.factors)
+    for factor, predictor in product(relations.factors, predictors):
+        relations.add(factor, REGRESSION, predictor)
     return [replace(row, group=rows[0].group) for row in relations.added]
 
 
@@ -103,11 +103,8 @@ def rows_for_predictors(
     Dummies, products and the covariates of Q stay covariates, and get paths, which say the same.
     """
     relations = _Relations(rows, capacities)
-    block = Block(tuple(row for row in rows if row.level == BETWEEN))
-    factor_predictors = {
-        name for factor in relations.factors for name in relations.predictors.get(factor, [])
-    }
-    covariates = block.covariates
+    factor_predictors = relations.factor_predictors()
+    covariates = ParameterTable(tuple(rows)).block(BETWEEN).covariates
     staying = [
         name for name in covariates if name in factor_predictors or name not in plain_numbers
     ]
@@ -118,14 +115,17 @@ def rows_for_predictors(
         if other in covariates:
             continue  # the model conditions on both, with whatever relation they have
         for variable in relations.factors if other in relations.factors else [other]:
-            if one in staying:
-                relations.add(variable, REGRESSION, one)
-            else:
-                relations.add(variable, COVARIANCE, one)
+            relations.add(variable, REGRESSION if one in staying else COVARIANCE, one)
 
     now_modelled = unique(row.rhs for row in relations.added if row.op == COVARIANCE)
     now_modelled = [name for name in now_modelled if name in covariates]
-    added = relations.added + _rows_of_former_covariates(block, now_modelled, relations)
+
+    # These are related to the variables that still are covariates, as conditioning on both did.
+    still_covariates = without(covariates, now_modelled)
+    added = list(relations.added)
+    for row in modelling(BETWEEN, now_modelled, lambda _: still_covariates):
+        if row.is_variance or not relations.are_written(row.lhs, row.rhs):
+            added.append(row)
     return [replace(row, group=rows[0].group) for row in added]
 
 
@@ -137,15 +137,6 @@ def _pairs_of_predictors(
     for names in predictors.values():
         pairs += combinations(sorted(unique(names), key=lambda name: name in factors), 2)
     return [(one, other) for one, other in pairs if one not in factors]
-
-
-def _rows_of_former_covariates(
-    block: Block, now_modelled: list[str], relations: _Relations
-) -> list[Parameter]:
-    """Relate the variables that were covariates to those that still are, as conditioning did."""
-    covariates = [name for name in block.covariates if name not in now_modelled]
-    rows = modelling(BETWEEN, now_modelled, lambda _: covariates)
-    return [row for row in rows if row.is_variance or not relations.are_written(row.lhs, row.rhs)]
 
 
 def placed(statements: Sequence[Statement], vocabulary: Vocabulary) -> list[Statement]:
@@ -336,8 +327,9 @@ def _further_outcome_rows(
     that of Q: with the same predictors, and free to covary with the factors.
     """
     by_key = vocabulary.by_key
-    within = Block(tuple(row for row in rows if row.level == WITHIN))
-    between = Block(tuple(row for row in rows if row.level == BETWEEN))
+    table = ParameterTable(tuple(rows))
+    within = table.block(WITHIN)
+    between = table.block(BETWEEN)
     named = without(unique([*within.modelled, *between.modelled]), vocabulary.built_in)
     outcomes = [key for key in named if by_key[key].role is Role.OUTCOME]
     added = [Parameter(WITHIN, key, COVARIANCE, key) for key in outcomes]

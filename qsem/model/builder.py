@@ -6,10 +6,8 @@ from itertools import combinations
 
 from qsem.data.careers import INDICES
 from qsem.data.dataset import PAPERS, Dataset
-from qsem.data.options import as_names
 from qsem.errors import ModelError, listing
 from qsem.model import additions, families
-from qsem.model.additions import rows_for_predictors
 from qsem.model.capacity import Capacity, drift_rows, factors_of, q_model_rows
 from qsem.model.career_time import (
     CURVE_COLUMNS,
@@ -42,7 +40,7 @@ from qsem.model.outcomes import (
 from qsem.model.specification import Specification
 from qsem.model.terms import YearPools
 from qsem.model.units import check_can_have_units, unit_factor, unit_rows
-from qsem.model.variables import resolve
+from qsem.model.variables import resolve, resolve_one
 from qsem.model.vocabulary import Names, Role, Variable, Vocabulary
 from qsem.model.years import learn_years
 from qsem.syntax.parser import rows_of
@@ -54,6 +52,7 @@ from qsem.syntax.table import (
     ParameterTable,
     closed,
     complete,
+    unique,
 )
 
 MOST_COVARIATE_CELLS = 200_000_000  # the researchers of a chunk times the effects
@@ -78,6 +77,7 @@ def build(dataset: Dataset, specification: Specification) -> Model:
     ]
     groups = None if specification.group is None else learn_groups(dataset, specification.group)
     group_names = () if groups is None else groups.levels
+    n_groups = len(group_names) or 1
 
     # 1. Write the rows. Their variables have keys in place of names, as `Vocabulary` explains.
     vocabulary = Vocabulary(dataset, capacities, specification)
@@ -128,9 +128,9 @@ def build(dataset: Dataset, specification: Specification) -> Model:
     gap_rows, hidden_notes = _gap_rows(dataset, design, rows, with_gaps, learned.labels)
     rows += gap_rows
     if specification.drift:
-        rows += drift_rows(len(group_names) or 1)
+        rows += drift_rows(n_groups)
     with_units = design.factors if design.unit else []
-    rows += unit_rows(with_units, len(group_names) or 1)
+    rows += unit_rows(with_units, n_groups)
     table = replace(
         closed(ParameterTable(tuple(rows), tuple(syntax.definitions), tuple(syntax.constraints))),
         unit_factors=tuple(map(unit_factor, with_units)),
@@ -143,7 +143,7 @@ def build(dataset: Dataset, specification: Specification) -> Model:
         table=table,
         design=design,
         labels=learned.labels,
-        incomplete=tuple(dict.fromkeys(row.lhs for row in gap_rows)),
+        incomplete=tuple(unique(row.lhs for row in gap_rows)),
         person_gaps=person_gaps,
         notes=gap_notes(learned) + idle_notes + hidden_notes + unit_notes + notes,
         longest_career=longest_career(dataset) if specification.career_curve else 0.0,
@@ -163,16 +163,13 @@ def _with_columns_resolved(dataset: Dataset, specification: Specification) -> Sp
             f"{listing(both)} is both a person and a paper covariate, and the two effects are "
             "collinear. Give it as one."
         )
-    group = resolve(dataset, as_names(specification.group), "group")
-    unit = resolve(dataset, as_names(specification.unit), "unit")
-    event = resolve(dataset, as_names(specification.event), "column of events")
     return replace(
         specification,
-        event=event[0] if event else None,
-        unit=unit[0] if unit else None,
         covariates=covariates,
         paper_covariates=paper_covariates,
-        group=group[0] if group else None,
+        group=resolve_one(dataset, specification.group, "group"),
+        unit=resolve_one(dataset, specification.unit, "unit"),
+        event=resolve_one(dataset, specification.event, "column of events"),
     )
 
 
@@ -210,9 +207,7 @@ def _written_rows(
 def _rows_for_predictors(
     rows: list[Parameter], design: Design, indices: set[str]
 ) -> list[Parameter]:
-    plain_terms = [
-        term for term in design.person_terms if len(term.columns) == 1 and not term.is_dummies
-    ]
+    plain_terms = [term for term in design.person_terms if term.is_number]
     in_products = {
         column.name
         for term in design.person_terms
@@ -223,7 +218,7 @@ def _rows_for_predictors(
     added = []
     for group in range(len(design.group_names) or 1):
         its_rows = [row for row in rows if row.group == group]
-        added += rows_for_predictors(its_rows, design.capacities, numbers - indices)
+        added += additions.rows_for_predictors(its_rows, design.capacities, numbers - indices)
     return [row for row in added if row.rhs not in indices]
 
 
@@ -237,7 +232,7 @@ def _added_notes(rows: list[Parameter], labels: dict[str, str]) -> list[str]:
         return []
     return [
         "So that an outcome's predictors may be related, qsem added "
-        f"{listing(dict.fromkeys(relations), 8)}."
+        f"{listing(unique(relations), 8)}."
     ]
 
 

@@ -87,8 +87,7 @@ def longest_career(dataset: Dataset) -> float:
 
 
 def _career_lengths(careers: Careers) -> Floats:
-    last_years = -Owners(careers.owners, len(careers.researchers)).lowest(-years_of(careers))
-    return last_years - first_years(careers)
+    return Owners(careers.owners, len(careers.researchers)).spans(years_of(careers))
 
 
 def _count_by_year(values_of: Callable[[Careers], Floats], careers: Careers) -> Ints:

@@ -5,7 +5,6 @@ that the good years before an event will pass.
 """
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -34,16 +33,6 @@ _FEWEST_RECIPIENTS = 2
 _LARGEST_SHARE_OF_RECIPIENTS = 0.9
 _MULTIPLES = np.exp(np.linspace(-9, 5, 141))  # among which a year's is looked for
 _QUANTILES = np.linspace(0.001, 0.999, 500)
-
-
-class EventSizes(NamedTuple):
-    """What the effect of an event rests on. Only papers whose count is used are counted."""
-
-    n_recipients: int  # with papers both before and after it
-    n_papers_before: int
-    n_papers_after: int
-    n_others: int  # researchers who have no paper after an event
-    n_waiting: int  # those of the others who have an event
 
 
 def with_event(dataset: Dataset, specification: Specification) -> Dataset:
@@ -110,26 +99,15 @@ def years_since_event(careers: Careers, column: str) -> Floats:
     return years_of(careers) - event_years(careers, column)[careers.owners]
 
 
-def sizes_of(careers: Careers, column: str) -> EventSizes:
-    """Count the people and the papers on each side of the event."""
-    n_before, n_after = _papers_by_side(careers, years_since_event(careers, column))
-    has_both = (n_before > 0) & (n_after > 0)
-    n_papers = np.bincount(careers.owners, careers.papers["impact"].notna())
-    return EventSizes(
-        n_recipients=int(has_both.sum()),
-        n_papers_before=int(n_before[has_both].sum()),
-        n_papers_after=int(n_after[has_both].sum()),
-        n_others=int(((n_papers > 0) & (n_after == 0)).sum()),
-        n_waiting=int(((n_before > 0) & (n_after == 0)).sum()),
-    )
+def papers_by_side(careers: Careers, years_since: Floats) -> Floats:
+    """Return each researcher's numbers of papers with a count, up to their event and after it.
 
-
-def _papers_by_side(careers: Careers, years_since: Floats) -> tuple[Floats, Floats]:
-    """Return each researcher's numbers of papers with a count, up to their event and after it."""
+    The shape is (2, researchers).
+    """
     has_count = careers.papers["impact"].notna().to_numpy()
     n_before = np.bincount(careers.owners, has_count & (years_since <= 0))
     n_after = np.bincount(careers.owners, has_count & (years_since > 0))
-    return n_before.astype(float), n_after.astype(float)
+    return np.array([n_before, n_after])
 
 
 def _as_counted(dataset: Dataset) -> Dataset:
@@ -165,7 +143,7 @@ def _check_some_were_passed_over(has_event: Flags, column: str, where: str) -> N
 def _check_both_sides(
     careers: Careers, years_since: Floats, is_member: Flags, column: str, where: str
 ) -> None:
-    n_before, n_after = np.array(_papers_by_side(careers, years_since))[:, is_member]
+    n_before, n_after = papers_by_side(careers, years_since)[:, is_member]
     n_recipients = np.count_nonzero(n_before * n_after)
     if n_recipients >= _FEWEST_RECIPIENTS:
         return
@@ -206,7 +184,7 @@ def _check_nothing_foretells(
 
 def _usable_impact(careers: Careers, years_since: Floats) -> tuple[Floats, list[str]]:
     """Return the impact, with NaN for papers that would bias the effect, and notes on those."""
-    n_before, n_after = _papers_by_side(careers, years_since)
+    n_before, n_after = papers_by_side(careers, years_since)
     lacks_record = (n_before == 0) & (n_after > 0)
     people = listing(labels_of(careers.researchers[lacks_record]), 5)
     unusable = {

@@ -121,11 +121,11 @@ def data_table(
         group_codes = design.group_codes(careers)
         parts = [_numbered_columns(model, works, careers, group_codes) for works in design.works]
         table = pd.concat([*parts, people], axis=1)
-    # With gaps, lavaan's likelihood is wrong unless clusters are sorted.
-    if design.unit is not None:
-        return table.sort_values("cluster", kind="stable", ignore_index=layout == "long")
-    if design.groups:  # lavaan numbers the groups in the order of their appearance
-        return table.sort_values("group", kind="stable", ignore_index=layout == "long")
+    # With gaps, lavaan's likelihood is wrong unless clusters are sorted. It also numbers the groups
+    # in the order of their appearance.
+    for column in ("cluster", "group"):
+        if column in people:
+            return table.sort_values(column, kind="stable", ignore_index=layout == "long")
     return table
 
 

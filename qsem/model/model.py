@@ -159,6 +159,11 @@ class Model:
         return self.design.papers.year_effects
 
     @property
+    def year_names(self) -> set[str]:
+        """The syntax's names of the year effects of all works."""
+        return {name for works in self.design.works for name in works.year_names}
+
+    @property
     def has_productivity(self) -> bool:
         return self.design.papers.capacity.has_productivity
 

@@ -134,11 +134,7 @@ def _tally_values(design: Design, names: list[str], careers: Careers) -> Tallies
 
 def index_names(dataset: Dataset, design: Design) -> set[str]:
     """Return the syntax's names of the person variables that are such an index, by any name."""
-    names = {
-        term.effects[0].name
-        for term in design.person_terms
-        if len(term.columns) == 1 and not term.is_dummies
-    }
+    names = {term.effects[0].name for term in design.person_terms if term.is_number}
     if not names:
         return names
     return names.difference(dataset.chunks.total(partial(_other_than_indices, design, names)))

@@ -11,7 +11,7 @@ import numpy as np
 
 from qsem.data.formats.files import read_text
 from qsem.data.options import as_names
-from qsem.errors import ModelError, listing, quote
+from qsem.errors import ModelError, check_choice, quote
 from qsem.syntax.parser import Syntax, parse
 from qsem.syntax.table import PRODUCT, unique
 
@@ -120,8 +120,7 @@ def _one_column(option: str, value: object) -> str | None:
 
 
 def check_family(family: object) -> None:
-    if not isinstance(family, str) or family not in FAMILY_TITLES:
-        raise ModelError(f"family must be one of {listing(FAMILY_TITLES)}, not {quote(family)}.")
+    check_choice("family", family, FAMILY_TITLES)
 
 
 def syntax_files(source: object) -> tuple[Path, ...]:

@@ -202,6 +202,11 @@ class Term:
         return len(self.categorical_columns) == len(self.columns) > 0
 
     @property
+    def is_number(self) -> bool:
+        """Whether it is one column with a slope, and so neither dummies nor a product."""
+        return len(self.columns) == 1 and not self.is_dummies
+
+    @property
     def is_years(self) -> bool:
         return any(isinstance(column, YearPools) for column in self.columns)
 

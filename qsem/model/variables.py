@@ -48,6 +48,11 @@ def resolve(dataset: Dataset, names: Sequence[str], role: str = "covariate") -> 
     return tuple(resolved)
 
 
+def resolve_one(dataset: Dataset, name: str | None, role: str) -> str | None:
+    """Return the same for an option that names one column, or none."""
+    return None if name is None else resolve(dataset, [name], role)[0]
+
+
 def unknown_column(name: str, available: list[str], role: str = "covariate") -> ModelError:
     """Return the error for a name that is no column."""
     if columns.key(name) == "academicage":

@@ -422,10 +422,9 @@ def _check_semopy_can_fit(model: Model, dataset: Dataset) -> None:
     n_columns = layouts.n_wide_columns(model, dataset)
     if suits_semopy(model.table.n_free, n_columns):
         return
-    n_year_effects = sum(len(works.year_names) for works in model.design.works)
     n_without_years = layouts.n_wide_columns(model, dataset, with_years=False)
     remedy = "keep fewer researchers, shorter careers or fewer covariates of papers"
-    if suits_semopy(model.table.n_free - n_year_effects, n_without_years):
+    if suits_semopy(model.table.n_free - len(model.year_names), n_without_years):
         remedy = _WITHOUT_YEARS
     raise ModelError(
         f"The wide table would have {n_columns:,} columns for {dataset.n_researchers:,} researchers, "

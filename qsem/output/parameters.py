@@ -21,7 +21,7 @@ AT_BOUNDARY = "The fit is at the boundary: a variance is 0, or a correlation is 
 
 _LABEL_WIDTH = 31
 _OPERATORS_IN_ORDER = ["=~", "~", "~~", ":="]
-_KINDS_OF_ERRORS = {
+UNUSUAL_ERRORS = {
     "robust": "Standard errors are robust (sandwich).",
     "bootstrap": "Standard errors are from a bootstrap.",
 }
@@ -60,7 +60,7 @@ def effect_rows(analysis: Analysis) -> list[ShownRow]:
     if model.is_plain and all(term.is_years for term in model.design.terms):
         return []
     shown = analysis.estimates.problem.shown
-    years = {shown(name) for works in model.design.works for name in works.year_names}
+    years = set(map(shown, model.year_names))
     incomplete = set(map(shown, model.incomplete))
     explained = {shown(row.lhs) for row in model.table.rows if row.op == "~"}
 
@@ -138,7 +138,7 @@ def closing_sentences(estimates: Estimates) -> list[str]:
         f"Log-likelihood {estimates.loglik:.4f}, AIC {estimates.aic:.1f}, BIC {estimates.bic:.1f}, "
         f"{counted(estimates.n_parameters, 'parameter')}"
     )
-    errors = " ".join([_KINDS_OF_ERRORS.get(estimates.se, ""), *estimates.notes]).strip()
+    errors = " ".join([UNUSUAL_ERRORS.get(estimates.se, ""), *estimates.notes]).strip()
     return [likelihood, errors]
 
 

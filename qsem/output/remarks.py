@@ -4,8 +4,11 @@ import math
 from collections import defaultdict
 from collections.abc import Collection
 
+import numpy as np
+
+from qsem.data.careers import Careers
 from qsem.errors import counted
-from qsem.model.events import AFTER_EVENT, sizes_of
+from qsem.model.events import AFTER_EVENT, papers_by_side, years_since_event
 from qsem.model.model import Ingredient, Model
 from qsem.model.terms import Categories
 from qsem.notes import NoteKind, notes_of_kind
@@ -94,17 +97,26 @@ def event_sentences(analysis: Analysis) -> list[str]:
                 f"After {printable(column, 40)}, papers{where} have {multiple} times the citations "
                 f"that were to be expected ({limits})."
             )
-    sizes = sizes_of(analysis.dataset.careers(), column)
-    waiting = ""
-    if sizes.n_waiting:
-        waiting = f", including {counted(sizes.n_waiting, 'recipient')} with no later paper"
-    sentences.append(
-        f"That rests on {counted(sizes.n_recipients, 'recipient')}, with "
-        f"{counted(sizes.n_papers_before, 'paper')} up to the event and {sizes.n_papers_after:,} after "
-        f"it, and on {counted(sizes.n_others, 'other researcher')}{waiting}."
-    )
+    sentences.append(_sizes_sentence(analysis.dataset.careers(), column))
     sentences += notes_of_kind(analysis.dataset.notes, NoteKind.EVENT, NoteKind.CONVERSION)
     return [*sentences, _EVENT_ASSUMES, _placebo_sentence(analysis.model)]
+
+
+def _sizes_sentence(careers: Careers, column: str) -> str:
+    """Say how many people, and how many papers with a count, are on each side of the event."""
+    n_before, n_after = papers_by_side(careers, years_since_event(careers, column))
+    n_papers = np.bincount(careers.owners, careers.papers["impact"].notna())
+    has_both = (n_before > 0) & (n_after > 0)
+    n_others = int(np.count_nonzero(n_papers[n_after == 0]))
+    n_waiting = int(np.count_nonzero(n_before[n_after == 0]))
+    waiting = ""
+    if n_waiting:
+        waiting = f", including {counted(n_waiting, 'recipient')} with no later paper"
+    return (
+        f"That rests on {counted(has_both.sum(), 'recipient')}, with "
+        f"{counted(int(n_before @ has_both), 'paper')} up to the event and "
+        f"{n_after @ has_both:,.0f} after it, and on {counted(n_others, 'other researcher')}{waiting}."
+    )
 
 
 def _placebo_sentence(model: Model) -> str:
@@ -183,8 +195,8 @@ def _outcome_sentences(analysis: Analysis) -> list[str]:
             )
     areas = discrimination(analysis)
     sentences.append(
-        f"On these people, the AUC is {areas.model:.3f} for the model, {areas.h_index:.3f} for the "
-        f"h-index and {areas.total_citations:.3f} for total citations."
+        f"On these people, the AUC is {areas['model']:.3f} for the model, {areas['h_index']:.3f} for the "
+        f"h-index and {areas['total_citations']:.3f} for total citations."
     )
     return sentences
 

@@ -24,6 +24,7 @@ from qsem.model.career_time import CURVE_COLUMNS
 from qsem.model.terms import Numbers
 from qsem.model.units import unit_factor
 from qsem.output.estimates_table import definitions
+from qsem.output.parameters import AT_BOUNDARY, UNUSUAL_ERRORS
 from qsem.output.remarks import MEANINGS, ingredient_sentences, references
 from qsem.results.analysis import Analysis
 from qsem.results.comparison import RatioTest
@@ -44,8 +45,7 @@ _ROUNDING_ERROR = 1e-14  # a smaller number is what floating point has left of a
 _KINDS_OF_ERRORS = {
     "observed": "Standard errors are from the observed information.",
     "adjusted": "Standard errors are adjusted for observations that are not independent.",
-    "robust": "Standard errors are robust (sandwich).",
-    "bootstrap": "Standard errors are from a bootstrap.",
+    **UNUSUAL_ERRORS,
 }
 
 
@@ -146,7 +146,7 @@ def _q_model_column(analysis: Analysis, shows_levels: bool) -> Column:
     estimates = analysis.estimates
     shown = estimates.problem.shown
     incomplete = set(map(shown, model.incomplete))  # they have rows only because they have gaps
-    years = {shown(name) for works in design.works for name in works.year_names}
+    years = set(map(shown, model.year_names))
     built_in = [pair for capacity in design.capacities for pair in capacity.indicators.items()]
 
     def is_shown(record: Record) -> bool:
@@ -399,7 +399,7 @@ def _estimation_remarks(estimates: Estimates, labels: dict[str, str]) -> list[st
             f"The p-values and intervals of {joined(unique(tested))} are from t distributions."
         )
     if estimates.solution.at_boundary:
-        remarks.append("The fit is at the boundary: a variance is 0, or a correlation is 1 or -1.")
+        remarks.append(AT_BOUNDARY)
     return remarks
 
 

@@ -130,11 +130,6 @@ def verdict(from_papers: float) -> str:
     return "modest" if from_papers >= WEAK else "poor"
 
 
-def covariate_terms(analysis: Analysis) -> list[Term]:
-    """Return the terms of the researchers and of all works, without the years."""
-    return [term for term in analysis.model.design.terms if not term.is_years]
-
-
 def profile_text(table: pd.DataFrame) -> str:
     """Return the table of `fit.profile()` as text."""
     rows = [["Profile likelihood", "Estimate", "95% interval"]]
@@ -240,7 +235,7 @@ def _group_block(analysis: Analysis) -> Block:
 def _effect_block(analysis: Analysis) -> Block:
     model = analysis.model
     rows = effect_rows(analysis)
-    terms = covariate_terms(analysis)
+    terms = [term for term in model.design.terms if not term.is_years]
     title_of = {effect.label: term.title for term in terms for effect in term.all_effects}
     hidden = _too_many_to_show(terms, Counter(title_of.get(row.raw["rhs"]) for row in rows))
     shown = [row for row in rows if title_of.get(row.raw["rhs"]) not in hidden]

@@ -45,7 +45,7 @@ class Analysis:
     @property
     def reliabilities(self) -> list[Reliability]:
         """The reliability of the papers' Q."""
-        return [self._reliabilities[PAPERS, group] for group in range(self.estimates.n_groups)]
+        return [self._scales[PAPERS, group].reliability for group in range(self.estimates.n_groups)]
 
     @cached_property
     def paper_slopes(self) -> list[dict[str, float]]:
@@ -113,17 +113,9 @@ class Analysis:
     def _scales(self) -> dict[ScaleKey, Scale]:
         return scores.scales_of(self.model, self.estimates)
 
-    @cached_property
-    def _reliabilities(self) -> dict[ScaleKey, Reliability]:
-        return {
-            (works, group): scores.reliability_of(self.estimates, group, scale)
-            for (works, group), scale in self._scales.items()
-        }
-
     @property
     def _score_chunk(self) -> "partial[pd.DataFrame]":
-        solution = self.estimates.solution
-        return partial(scores.score_table, self.model, solution, self._scales, self._reliabilities)
+        return partial(scores.score_table, self.model, self.estimates.solution, self._scales)
 
 
 def analyse(model: Model, dataset: Dataset, methods: Methods | None = None) -> Analysis:

@@ -16,7 +16,7 @@ from qsem.estimation.dependence import scaled_ratio
 from qsem.estimation.problem import Estimates
 from qsem.results.fingerprints import GROUP, UNIT, FittedData, have_same_values
 from qsem.results.paper_table import PaperTable
-from qsem.syntax.table import DRIFT, DRIFT_PARTS, Identity, Parameter
+from qsem.syntax.table import DRIFT, DRIFT_PARTS, Identity
 from qsem.text import joined, p_value
 
 _DRIFT_NOTE = (
@@ -221,13 +221,9 @@ def scaled_for_dependence(chisq: float, df: int, small: Estimates, large: Estima
     """Return the scaled ratio of two fits, of which the small one fixes rows of the large one."""
     from scipy.linalg import null_space
 
-    small_rows = zip(small.structure.table.rows, small.structure.values.weights, strict=True)
-    weights_of = {_identity(small, row, row.group): weights for row, weights in small_rows}
+    weights_of = dict(zip(_identities(small, small), small.structure.values.weights, strict=True))
     fixed = np.zeros(small.n_parameters)
-    in_small = [
-        weights_of.get(_identity(large, row, row.group if small.problem.groups else 0), fixed)
-        for row in large.structure.table.rows
-    ]
+    in_small = [weights_of.get(identity, fixed) for identity in _identities(large, small)]
     large_weights = large.structure.values.weights
     restrictions = null_space(np.linalg.lstsq(large_weights, np.array(in_small))[0].T).T
     return scaled_ratio(chisq, df, large, restrictions)
@@ -301,27 +297,21 @@ def _have_same_covariates(one: FittedData, other: FittedData) -> bool:
 
 def _as_rows_of(small: Estimates, large: Estimates) -> Floats | None:
     """Return the small model's estimates as rows of the large one, if the large one allows them."""
-    has_groups = bool(small.problem.groups)
-    same_groups = (small.problem.groups, small.group_sizes) == (
-        large.problem.groups,
-        large.group_sizes,
-    )
-    if (has_groups and not same_groups) or not large.is_linear:
+    same_groups = small.problem.groups == large.problem.groups
+    if small.problem.groups and not (same_groups and small.group_sizes == large.group_sizes):
+        return None
+    if not large.is_linear:
         return None
 
     small_values = small.structure.values.at(small.solution.parameters)
-    value_of = {
-        _identity(small, row, row.group): value
-        for row, value in zip(small.structure.table.rows, small_values, strict=True)
-    }
-    large_rows = large.structure.table.rows
-    identities = [_identity(large, row, row.group if has_groups else 0) for row in large_rows]
+    value_of = dict(zip(_identities(small, small), small_values, strict=True))
+    identities = _identities(large, small)
     if any(value_of[identity] for identity in value_of.keys() - set(identities)):
         return None
 
     values = np.array([value_of.get(identity, 0.0) for identity in identities])
     allowed = large.structure.values
-    for place, row in enumerate(large_rows):
+    for place, row in enumerate(large.structure.table.rows):
         # Units that do not vary leave the model as it was, whatever their fixed loadings are.
         if row.lhs in large.structure.table.unit_factors and not allowed.weights[place].any():
             values[place] = allowed.offset[place]
@@ -330,10 +320,19 @@ def _as_rows_of(small: Estimates, large: Estimates) -> Floats | None:
     return values if is_allowed else None
 
 
-def _identity(estimates: Estimates, row: Parameter, group: int) -> Identity:
-    """Return what a row stands for, in names that mean the same in both fits."""
+def _identities(estimates: Estimates, small: Estimates) -> list[Identity]:
+    """Return what each row stands for, in names that mean the same in both fits.
+
+    If the `small` fit has no groups, each of its rows stands for those of all groups.
+    """
     shown = estimates.problem.shown
-    return replace(row, lhs=shown(row.lhs), rhs=shown(row.rhs), group=group).identity
+    identities = []
+    for row in estimates.structure.table.rows:
+        group = row.group if small.problem.groups else 0
+        identities.append(
+            replace(row, lhs=shown(row.lhs), rhs=shown(row.rhs), group=group).identity
+        )
+    return identities
 
 
 def verdicts(fits: dict[str, FittedData], tests: dict[str, RatioTest]) -> list[str]:

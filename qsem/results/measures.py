@@ -31,6 +31,7 @@ from qsem.syntax.table import (
     WITHIN,
     Parameter,
     ParameterTable,
+    without,
 )
 from qsem.text import joined
 from qsem.threads import one_thread
@@ -124,7 +125,7 @@ def misfit(measures: pd.Series, n_observations: float) -> str:
 
 
 def _undefined() -> pd.Series:
-    return pd.Series(dict.fromkeys(NAMES, math.nan), name="fit_measures")
+    return pd.Series(math.nan, list(NAMES), name="fit_measures")
 
 
 def _from_chisq(
@@ -161,7 +162,7 @@ def _benchmark(variables: Variables, patterns: Patterns, is_saturated: bool) -> 
     """Fit a model in which everything on a level is related to everything, or nothing to anything."""
     if len(variables.observed) > MOST_VARIABLES:
         raise TooLargeError
-    rows = benchmark_rows(variables, patterns, is_saturated)
+    rows = _benchmark_rows(variables, patterns, is_saturated)
     if len(rows) > _MOST_PARAMETERS:
         raise TooLargeError
 
@@ -171,7 +172,9 @@ def _benchmark(variables: Variables, patterns: Patterns, is_saturated: bool) -> 
     return _Benchmark(loglik, rank, structure, parameters)
 
 
-def benchmark_rows(variables: Variables, patterns: Patterns, is_saturated: bool) -> list[Parameter]:
+def _benchmark_rows(
+    variables: Variables, patterns: Patterns, is_saturated: bool
+) -> list[Parameter]:
     """Return the rows of one group's saturated or independence model."""
     between = [name for name in variables.observed if (BETWEEN, name) in variables.index]
     rows = []
@@ -300,11 +303,7 @@ def misfit_of_normal_part(model: Model, dataset: Dataset) -> str:
     warning = misfit_of(normal, dataset, estimates, measures)
     # These change what a restriction means, or how far chance can take the data from it.
     is_misfit = warning not in ("", _NOT_TESTED)
-    causes = [
-        words
-        for words in model.beyond_patterns
-        if words != model.ingredients.get(Ingredient.PROBIT)
-    ]
+    causes = without(model.beyond_patterns, [model.ingredients.get(Ingredient.PROBIT, "")])
     if is_misfit and causes:
         return f"{warning} That is judged without {joined(causes)}, which may be the cause."
     return warning
@@ -314,7 +313,9 @@ def _saturated(model: Model, estimates: Estimates) -> Model:
     """Return the model in which, in each group, everything on a level is related to everything."""
     rows = []
     for group, variables in enumerate(estimates.structure.variables):
-        group_rows = benchmark_rows(variables, estimates.problem.patterns[group], is_saturated=True)
+        group_rows = _benchmark_rows(
+            variables, estimates.problem.patterns[group], is_saturated=True
+        )
         rows += [replace(row, group=group) for row in group_rows]
     return replace(model, table=ParameterTable(tuple(rows)))
 

@@ -81,14 +81,6 @@ def expectations(analysis: Analysis, careers: Careers) -> Expectations:
     return expected
 
 
-class Discrimination(NamedTuple):
-    """The chance that someone with a yes is placed above someone with a no (AUC), by each score."""
-
-    model: float
-    h_index: float
-    total_citations: float
-
-
 def chances(analysis: Analysis, outcome: object) -> pd.Series:
     """Return each researcher's chance of a yes, given all their data but that outcome."""
     from scipy.special import ndtr
@@ -130,17 +122,21 @@ def chances_with_higher_q(analysis: Analysis, group: int) -> tuple[float, float]
     return float(before), float(after)
 
 
-def discrimination(analysis: Analysis) -> Discrimination:
-    """Return the AUC of the model's chances and of the usual indices, among the fitted researchers."""
+def discrimination(analysis: Analysis) -> dict[str, float]:
+    """Return the AUC of the model's chances and of the usual indices, among the fitted researchers.
+
+    That is the chance that someone with a yes is placed above someone with a no.
+    """
     design = analysis.model.design
     assert design.binary is not None
     careers = analysis.dataset.careers()
     outcomes = design.person_columns(careers)[design.binary.name]
     is_known = ~np.isnan(outcomes)
     citations, h_index = citations_and_h_index(careers)
-    scores = [chances(analysis, design.binary.label).to_numpy(), h_index, citations]
+    model = chances(analysis, None).to_numpy()
+    scores = {"model": model, "h_index": h_index, "total_citations": citations}
     is_yes = outcomes[is_known] == design.binary.yes
-    return Discrimination(*(_area(np.nan_to_num(score[is_known]), is_yes) for score in scores))
+    return {name: _area(np.nan_to_num(score[is_known]), is_yes) for name, score in scores.items()}
 
 
 def outcome_results(analysis: Analysis) -> dict[str, object] | None:
@@ -151,7 +147,7 @@ def outcome_results(analysis: Analysis) -> dict[str, object] | None:
     groups = range(analysis.estimates.n_groups)
     return {
         "name": binary.label,
-        "auc": discrimination(analysis)._asdict(),
+        "auc": discrimination(analysis),
         "mean_chance_and_with_one_sd_more_q": [
             chances_with_higher_q(analysis, one) for one in groups
         ],

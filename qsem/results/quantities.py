@@ -20,6 +20,7 @@ class Quantities:
         self._estimates = estimates
         self._group = group
         self._structure = estimates.structure
+        self._table = estimates.structure.table
         self._variables = estimates.structure.variables[group]
         self._parameters = estimates.solution.parameters if parameters is None else parameters
 
@@ -66,19 +67,17 @@ class Quantities:
 
     def drift(self, part: str) -> Quantity:
         """Return the "variance" or the "persistence" of drift. Without drift both are 0."""
-        place = self._structure.table.places.get((self._group, WITHIN, "impact", DRIFT, part))
+        place = self._table.places.get((self._group, WITHIN, "impact", DRIFT, part))
         return self.estimate(0).constant(0.0) if place is None else self.estimate(place)
 
     def paper_slope(self, name: str) -> Quantity:
         """Return the direct effect of one paper covariate on impact."""
-        return self.estimate(
-            self._structure.table.places[self._group, WITHIN, "impact", REGRESSION, name]
-        )
+        return self.estimate(self._table.places[self._group, WITHIN, "impact", REGRESSION, name])
 
     def covariance(self, level: int, left: str, right: str) -> Quantity:
         """Return the covariance of two variables on one level, the covariates' part included."""
         cell = (self._variables.index[level, left], self._variables.index[level, right])
-        is_unknown = left == right and left in self._structure.table.without_variance
+        is_unknown = left == right and left in self._table.without_variance
         value = np.nan if is_unknown else float(self._moments.covariance[cell])
         return Quantity(value, self._moments.covariance_jacobian[cell])
 
@@ -95,9 +94,7 @@ class Quantities:
         return Quantity(known, np.zeros(len(self._parameters)))
 
     def residual_variance(self, level: int, name: str) -> Quantity:
-        return self.estimate(
-            self._structure.table.places[self._group, level, name, COVARIANCE, name]
-        )
+        return self.estimate(self._table.places[self._group, level, name, COVARIANCE, name])
 
     def correlation(self, left: str, right: str) -> Quantity:
         """Return the correlation of two variables of the researchers."""
@@ -106,7 +103,7 @@ class Quantities:
 
     def unit_variance(self, factor: str) -> Quantity:
         """Return the variance that units give the researchers' Q or N. It may be 0."""
-        if unit_factor(factor) not in self._structure.table.unit_factors:
+        if unit_factor(factor) not in self._table.unit_factors:
             return self.estimate(0).constant(0.0)
         variance = self.residual_variance(BETWEEN, unit_factor(factor))
         return variance * variance.constant(self._part_of_units)
@@ -136,7 +133,7 @@ class Quantities:
 
     def standardized(self, place: int) -> Quantity:
         """Return a row as in lavaan's std.all. A covariance becomes the residuals' correlation."""
-        row = self._structure.table.rows[place]
+        row = self._table.rows[place]
         estimate = self.estimate(place)
         if row.value == 0 or (row.op, row.rhs) == (DRIFT, "persistence"):
             return estimate
@@ -145,7 +142,7 @@ class Quantities:
             right = self.residual_variance(row.level, row.rhs)
             return estimate / (left * right).sqrt()
 
-        is_of_units = row.is_variance and row.lhs in self._structure.table.unit_factors
+        is_of_units = row.is_variance and row.lhs in self._table.unit_factors
         left = estimate if is_of_units else self.variance(row.level, row.lhs)
         if row.op == INTERCEPT:
             return estimate / left.sqrt()
@@ -167,14 +164,13 @@ class _Totals(Quantities):
     """
 
     def estimate(self, row: int) -> Quantity:
-        table = self._structure.table
-        parameter = table.rows[row]
+        parameter = self._table.rows[row]
         total = super().estimate(row)
         if parameter.op != COVARIANCE:
             return total
         left = unit_factor(parameter.lhs)
         right = unit_factor(parameter.rhs)
-        if {left, right} <= set(table.unit_factors):
+        if {left, right} <= set(self._table.unit_factors):
             total += super().covariance(BETWEEN, left, right)
         return self._with_drift(total, parameter.lhs, parameter.rhs)
 
@@ -182,10 +178,7 @@ class _Totals(Quantities):
         return self._with_drift(super().covariance(level, left, right), left, right)
 
     def _with_drift(self, covariance: Quantity, left: str, right: str) -> Quantity:
-        place = self._structure.table.places.get((self._group, WITHIN, "impact", DRIFT, "variance"))
-        if place is not None and left == right == "Q":
-            return covariance + self.estimate(place)
-        return covariance
+        return covariance + self.drift("variance") if left == right == "Q" else covariance
 
 
 def quantities_by_group(estimates: Estimates, as_totals: bool = False) -> list[Quantities]:

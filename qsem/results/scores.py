@@ -10,6 +10,7 @@ from qsem.engine.between.objective import Posterior, PosteriorVariances
 from qsem.engine.search.solution import Solution
 from qsem.estimation.problem import Estimates, SummarisedChunk
 from qsem.model.capacity import Capacity
+from qsem.model.design import WorksDesign
 from qsem.model.model import Model
 from qsem.results.quantities import Quantities
 from qsem.results.tables import Z_95
@@ -24,21 +25,6 @@ _COLUMNS_FOR_OTHER_WORKS = ("q", "se", "reliability")
 
 
 @dataclass(frozen=True)
-class Scale:
-    """What the scores of one capacity in one group are measured against."""
-
-    variable: int  # Q's place in the group's RAM model
-    outcome: int  # impact's place among its outcomes
-    all_outcomes: list[int]  # the places of all outcomes of these works
-    mean: float
-    variance: float
-    luck: float
-    # The unshrunk scores are those of ln(citations + 1) under every family.
-    mean_of_logarithms: float
-    slopes_of_logarithms: Floats
-
-
-@dataclass(frozen=True)
 class Reliability:
     """How much the papers say about Q, on average over one group."""
 
@@ -47,6 +33,20 @@ class Reliability:
     overall: float
     from_papers: float
     papers_for_half: float  # how many papers reveal half of what is unknown about Q
+
+
+@dataclass(frozen=True)
+class Scale:
+    """What the scores of one capacity in one group are measured against."""
+
+    variable: int  # Q's place in the group's RAM model
+    outcome: int  # impact's place among its outcomes
+    mean: float
+    variance: float
+    reliability: Reliability
+    # The unshrunk scores are those of ln(citations + 1) under every family.
+    mean_of_logarithms: float
+    slopes_of_logarithms: Floats
 
 
 ScaleKey = tuple[str, int]  # the table of works, and the group
@@ -63,30 +63,33 @@ def scales_of(model: Model, estimates: Estimates) -> dict[ScaleKey, Scale]:
             logarithms = Quantities(estimates, group, estimates.solution.lognormal_parameters)
         for works in model.design.works:
             capacity = works.capacity
-            outcomes = [name for name in works.outcomes if name in variables.outcomes]
             scales[capacity.works, group] = Scale(
                 variable=variables.index[BETWEEN, capacity.q],
                 outcome=variables.outcomes.index(capacity.impact),
-                all_outcomes=[variables.outcomes.index(name) for name in outcomes],
                 mean=values.mean(capacity.q).value,
                 variance=values.variance(BETWEEN, capacity.q).value,
-                luck=values.luck(capacity.impact).value,
+                reliability=_reliability(estimates, group, works, values),
                 mean_of_logarithms=logarithms.mean(capacity.q).value,
                 slopes_of_logarithms=np.array([*logarithms.paper_slopes(capacity.impact).values()]),
             )
     return scales
 
 
-@one_thread()
-def reliability_of(estimates: Estimates, group: int, scale: Scale) -> Reliability:
+def _reliability(
+    estimates: Estimates, group: int, works: WorksDesign, values: Quantities
+) -> Reliability:
     """Return the reliability of one capacity in one group."""
-    kinds = estimates.solution.posterior_variances(group, scale.variable)
-    if (kinds.variance_without_papers <= _NO_VARIANCE * scale.luck).any():
+    capacity = works.capacity
+    variables = estimates.problem.variables[group]
+    kinds = estimates.solution.posterior_variances(group, variables.index[BETWEEN, capacity.q])
+    if (kinds.variance_without_papers <= _NO_VARIANCE * values.luck(capacity.impact).value).any():
         return Reliability(False, np.nan, 0.0, np.inf)
-    overall, from_papers = _shares_revealed(scale, kinds)
+    overall, from_papers = _shares_revealed(values.variance(BETWEEN, capacity.q).value, kinds)
 
-    patterns = estimates.problem.patterns[group]
-    sets = {place for outcome in scale.all_outcomes for place in patterns.sets_with(outcome)}
+    sets: set[int] = set()
+    for outcome, name in enumerate(variables.outcomes):
+        if name in works.outcomes:
+            sets.update(estimates.problem.patterns[group].sets_with(outcome))
     n_papers = kinds.n_papers[:, sorted(sets)].sum(axis=1)
     # The median over researchers, which is luck / v if they agree, as in the log-normal model.
     known = from_papers > 0
@@ -108,7 +111,6 @@ def score_table(
     model: Model,
     solution: Solution,
     scales: dict[ScaleKey, Scale],
-    reliability: dict[ScaleKey, Reliability],
     chunk: SummarisedChunk,
 ) -> pd.DataFrame:
     """Return a chunk's rows of `fit.scores()`."""
@@ -121,8 +123,7 @@ def score_table(
             scale = scales[capacity.works, group]
             posterior = solution.posterior(group, summaries, scale.variable)
             unshrunk = summaries.adjusted_means(scale.outcome, scale.slopes_of_logarithms)
-            is_informative = reliability[capacity.works, group].is_informative
-            scores = _score_columns(capacity, scale, posterior, unshrunk, is_informative)
+            scores = _score_columns(capacity, scale, posterior, unshrunk)
             _fill(columns, scores, chunk.group_codes == group)
     return pd.DataFrame(columns, index=chunk.ids)
 
@@ -152,15 +153,15 @@ def _fill(columns: dict[str, np.ndarray], values: dict[str, Floats], rows: np.nd
 
 
 def _score_columns(
-    capacity: Capacity, scale: Scale, posterior: Posterior, unshrunk: Floats, is_informative: bool
+    capacity: Capacity, scale: Scale, posterior: Posterior, unshrunk: Floats
 ) -> dict[str, Floats]:
     q = posterior.mean
     error = np.full(len(q), np.nan)
     overall = np.full(len(q), np.nan)
     from_papers: Floats = np.zeros(len(q))
-    if is_informative:
+    if scale.reliability.is_informative:
         error = np.sqrt(posterior.variance)
-        overall, from_papers = _shares_revealed(scale, posterior)
+        overall, from_papers = _shares_revealed(scale.variance, posterior)
     columns = {
         "q": q,
         "se": error,
@@ -178,9 +179,9 @@ def _score_columns(
 
 
 def _shares_revealed(
-    scale: Scale, posterior: Posterior | PosteriorVariances
+    var_q: float, posterior: Posterior | PosteriorVariances
 ) -> tuple[Floats, Floats]:
     """Return each researcher's reliability: against Var(Q), and against what was left to know."""
-    overall = np.maximum(1 - posterior.variance / scale.variance, 0)
+    overall = np.maximum(1 - posterior.variance / var_q, 0)
     from_papers = np.maximum(1 - posterior.variance / posterior.variance_without_papers, 0)
     return overall, from_papers

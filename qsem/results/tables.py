@@ -39,46 +39,37 @@ _CONSTANT = 1e-10  # a standardized value with a smaller standard error is fixed
 
 
 @one_thread()
-def parameter_table(estimates: Estimates, as_totals: bool = False) -> pd.DataFrame:
+def parameter_table(
+    estimates: Estimates, as_totals: bool = False, standardized: bool = False
+) -> pd.DataFrame:
     """Return a row a parameter, as lavaan's parameterEstimates. A bootstrap gives percentiles."""
     rows = estimates.structure.table.rows
     places = _shown_rows(estimates)
     by_group = quantities_by_group(estimates, as_totals)
 
-    def estimate(place: int) -> Quantity:
-        return by_group[rows[place].group].estimate(place)
+    def value_of_row(place: int) -> Quantity:
+        values = by_group[rows[place].group]
+        return values.standardized(place) if standardized else values.estimate(place)
 
-    quantities = _with_definitions(estimates, estimate, places)
-    ranges = [_range(rows[place]) for place in places]
+    quantities = _with_definitions(estimates, value_of_row, places)
+    range_of = _standardized_range if standardized else _range
+    ranges = [range_of(rows[place]) for place in places]
     ranges += [ANY] * len(estimates.structure.table.definitions)
-    numbers = inference(estimates.solution, quantities, ranges)
+    numbers = inference(estimates.solution, quantities, ranges, _CONSTANT if standardized else 0.0)
 
     draws = estimates.solution.draws
-    if draws is not None:
+    if draws is not None and not standardized:
         drawn = pd.DataFrame([_values_at(estimates, draw, places) for draw in draws])
         drawn.loc[:, [not quantity.gradient.any() for quantity in quantities]] = np.nan
-        errors = drawn.std().to_numpy()
+        errors = np.where(numbers["se"] > 0, drawn.std(), np.nan)
         lower, upper = drawn.quantile([0.025, 0.975]).to_numpy()
-        errors = np.where(numbers["se"] > 0, errors, np.nan)
         numbers = _tested(numbers["est"].to_numpy(), errors, lower, upper)
     return _with_names(estimates, places, _with_t_tests(estimates, places, numbers))
 
 
-@one_thread()
 def standardized_table(estimates: Estimates, as_totals: bool = False) -> pd.DataFrame:
     """Return the same rows as lavaan's standardizedSolution."""
-    rows = estimates.structure.table.rows
-    places = _shown_rows(estimates)
-    by_group = quantities_by_group(estimates, as_totals)
-
-    def standardized(place: int) -> Quantity:
-        return by_group[rows[place].group].standardized(place)
-
-    quantities = _with_definitions(estimates, standardized, places)
-    ranges = [_standardized_range(rows[place]) for place in places]
-    ranges += [ANY] * len(estimates.structure.table.definitions)
-    numbers = inference(estimates.solution, quantities, ranges, least_error=_CONSTANT)
-    return _with_names(estimates, places, _with_t_tests(estimates, places, numbers))
+    return parameter_table(estimates, as_totals, standardized=True)
 
 
 def r_squared_by_level(estimates: Estimates, group: int) -> pd.Series:

@@ -5,7 +5,7 @@ from typing import Literal, get_args
 import numpy as np
 
 from qsem.arrays import Floats, Ints
-from qsem.errors import ModelError, listing, quote
+from qsem.errors import ModelError, check_choice
 from qsem.grouping import Owners
 from qsem.simulate.arguments import check_number
 
@@ -17,12 +17,10 @@ _YEARS_JUDGED = 5
 
 def check_event(event: object, effect: object, share: object) -> None:
     """Refuse arguments of `q_model` that describe no event."""
-    if event is None and (effect is not None or share is not None):
+    if event is not None:
+        check_choice("event", event, get_args(Selection))
+    elif effect is not None or share is not None:
         raise ModelError("event_effect and event_share need an event. Give event (--event) too.")
-    if event not in (None, *get_args(Selection)):
-        raise ModelError(
-            f"event must be one of {listing(get_args(Selection))}, not {quote(event)}."
-        )
     if effect is not None:
         check_number("event_effect", effect, -10, 10)
     if share is not None:

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -108,13 +109,23 @@ def study(
     ['n_researchers', 'var_n', 'parameter', 'truth', 'bias']
     """
     check_count("replications", replications, lowest=2)
-    population = {"mean_n": mean_n, "var_q": var_q, "correlation": correlation, "luck": luck}
     if var_drift is None:
         var_drift = 0.0 if event is None else _DRIFT_OF_REAL_CAREERS
-    additions = {"effects": effects, "var_drift": var_drift, "half_life": half_life, "event": event}
-    additions |= {"event_effect": event_effect, "event_share": event_share}
+    shared = {
+        "mean_q": _MEAN_Q,
+        "mean_n": mean_n,
+        "var_q": var_q,
+        "correlation": correlation,
+        "luck": luck,
+        "effects": effects,
+        "var_drift": var_drift,
+        "half_life": half_life,
+        "event": event,
+        "event_effect": event_effect,
+        "event_share": event_share,
+    }
     conditions = [
-        {"n_researchers": size, "var_n": variance, "mean_q": _MEAN_Q, **population, **additions}
+        {"n_researchers": size, "var_n": variance, **shared}
         for size, variance in itertools.product(_as_list(n_researchers), _as_list(var_n))
     ]
     if not conditions:
@@ -197,8 +208,7 @@ def _measure(papers: pd.DataFrame, condition: Condition, truth: dict[str, float]
     }
     for name, row in analysis.populations[0].to_dict("index").items():
         if name in truth and not math.isnan(truth[name]):
-            estimate = np.array([row["est"], row["ci_lower"], row["ci_upper"]])
-            measures |= _accuracy(name, estimate, truth[name])
+            measures |= _accuracy(name, row, truth[name])
 
     if any(map(_is_effect, truth)):
         measures |= _effect_measures(analysis, truth)
@@ -208,8 +218,7 @@ def _measure(papers: pd.DataFrame, condition: Condition, truth: dict[str, float]
     scores = analysis.scores()
     last_papers = scores["n_papers"].cumsum() - 1
     true_q = papers["true_q"].to_numpy()[last_papers]
-    estimates = scores[["q", "ci_lower", "ci_upper"]].to_numpy().T
-    return measures | _accuracy(_Q_SCORES, estimates, true_q)
+    return measures | _accuracy(_Q_SCORES, scores.rename(columns={"q": "est"}), true_q)
 
 
 def _is_effect(name: str) -> bool:
@@ -225,24 +234,23 @@ def _effect_measures(analysis: Analysis, truth: dict[str, float]) -> Measures:
         name = f"{raw['lhs']} {raw['op']} {raw['rhs']}"
         if name in truth:
             row = raw if name == _EVENT_EFFECT else standardized
-            estimate = np.array([row["est"], row["ci_lower"], row["ci_upper"]])
-            measures |= _accuracy(name, estimate, truth[name])
+            measures |= _accuracy(name, row, truth[name])
             measures[f"{name} found"] = float(raw["pvalue"] < _LEVEL)
     return measures
 
 
-def _accuracy(name: str, with_interval: Floats, truth: Floats | float) -> Measures:
+def _accuracy(name: str, rows: Any, truth: Floats | float) -> Measures:
     """Return the mean error, the mean squared error, and the share of intervals that cover.
 
-    `with_interval` holds the estimate and its lower and upper limit. Its shape is (3,) for a
-    parameter. For the scores it is (3, researchers), and that of `truth` is (researchers,).
+    `rows` has est, ci_lower and ci_upper: a number each for a parameter, and a column each for the
+    scores.
     """
-    estimate, lower, upper = with_interval
-    error = estimate - truth
+    error = rows["est"] - truth
+    is_covered = (rows["ci_lower"] <= truth) & (truth <= rows["ci_upper"])
     return {
         f"{name} error": float(np.mean(error)),
         f"{name} squared error": float(np.mean(error**2)),
-        f"{name} covered": float(np.mean((lower <= truth) & (truth <= upper))),
+        f"{name} covered": float(np.mean(is_covered)),
     }
 
 
@@ -253,14 +261,15 @@ def _summarise(
 
     Samples that lack a measure are left out of its mean, but one without an interval does not cover.
     """
-    samples = pd.DataFrame(measures)
-    absent = pd.Series(math.nan, samples.index)
+    absent = pd.Series(math.nan, range(len(measures)))
+    samples: dict[Any, Any] = defaultdict(absent.copy)
+    samples.update(pd.DataFrame(measures).items())
     rows = []
     scores = {} if _EVENT_EFFECT in truth else {_Q_SCORES: math.nan}
     for name, true_value in (truth | scores).items():
-        squared_errors: Any = samples.get(f"{name} squared error", absent)
+        squared_errors = samples[f"{name} squared error"]
         rmse = math.sqrt(squared_errors.mean())
-        is_covered = samples.get(f"{name} covered", absent)
+        is_covered = samples[f"{name} covered"]
         if name == _Q_SCORES or not math.isnan(true_value):
             is_covered = is_covered.fillna(0.0)
         row = {
@@ -268,16 +277,16 @@ def _summarise(
             "var_n": condition["var_n"],
             "parameter": name,
             "truth": true_value,
-            **_mean("bias", samples.get(f"{name} error", absent)),
+            **_mean("bias", samples[f"{name} error"]),
             "rmse": rmse,
             "rmse_mcse": squared_errors.sem() / (2 * rmse) if rmse else 0.0,  # by the delta method
             **_mean("coverage", is_covered),
         }
         if any(map(_is_effect, truth)):
-            is_found = samples.get(f"{name} found", absent)
-            row |= _mean("power", is_found.fillna(0.0) if _is_effect(name) else absent)
+            is_found = samples[f"{name} found"]
+            row |= _mean("power", is_found.fillna(0.0) if _is_effect(name) else is_found)
         for measure in _MEASURES_OF_A_CONDITION:
-            row |= _mean(measure, samples.get(measure, absent))
+            row |= _mean(measure, samples[measure])
         rows.append(row)
     return pd.DataFrame(rows)
 

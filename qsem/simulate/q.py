@@ -57,16 +57,6 @@ _SMALLEST_SD = 1e-12
 
 
 @dataclass(frozen=True)
-class RoundedMoments:
-    """The moments of the population's ln(papers) after rounding."""
-
-    mean: float
-    variance: float
-    slope: float  # of the regression on the normal part of what was drawn
-    means: Floats  # (centres,) the mean given each centre
-
-
-@dataclass(frozen=True)
 class _CapacityDistribution:
     """The distribution of Q and N given the covariates, before N is rounded to whole papers."""
 
@@ -384,6 +374,8 @@ def _regression_of_rounded_n(distribution: _CapacityDistribution) -> tuple[float
 
     The result is the intercept, the slopes of shape (covariates,), and the residual SD.
     """
+    from scipy.special import ndtr
+
     effects_on_n = distribution.slopes[:, 1]
     sd_n = math.sqrt(distribution.var_n)
 
@@ -391,26 +383,9 @@ def _regression_of_rounded_n(distribution: _CapacityDistribution) -> tuple[float
     is_age = np.array([name == _ACADEMIC_AGE for name in distribution.covariate_names], dtype=bool)
     ages = _STANDARDIZED_SPANS if is_age.any() else np.zeros(1)
     age_effect = float(effects_on_n[is_age].sum())
-    means_by_age = distribution.mean_n + sd_n * age_effect * ages
-    rounded_n = rounded_moments(means_by_age, distribution.var_n * (1 - age_effect**2))
+    centres = distribution.mean_n + sd_n * age_effect * ages
+    sd = max(math.sqrt(distribution.var_n * (1 - age_effect**2)), _SMALLEST_SD)
 
-    slopes = rounded_n.slope * sd_n * effects_on_n
-    slopes[is_age] = np.mean(ages * rounded_n.means)
-    residual_variance = rounded_n.variance - slopes @ slopes
-    if residual_variance <= _NEGLIGIBLE_VARIANCE:
-        return rounded_n.mean, slopes, 0.0
-    return rounded_n.mean, slopes, math.sqrt(residual_variance)
-
-
-def rounded_moments(centres: Floats, variance: float) -> RoundedMoments:
-    """Return the moments of ln(papers) after rounding to whole papers.
-
-    Before rounding, it is normal with this variance around one of the `centres`, which have shape
-    (centres,) and are equally likely.
-    """
-    from scipy.special import ndtr
-
-    sd = max(math.sqrt(variance), _SMALLEST_SD)
     # The sizes of careers include every small number, and skip only those that hardly differ.
     reach = _GRID_REACH * sd
     grid = np.linspace(centres.min() - reach, centres.max() + reach, _GRID_POINTS)
@@ -419,18 +394,20 @@ def rounded_moments(centres: Floats, variance: float) -> RoundedMoments:
 
     # A draw rounds to the next size where it passes the midpoint between two sizes.
     midpoints = (sizes[:-1] + sizes[1:]) / 2
-    thresholds = (np.log(midpoints) - centres[:, None]) / sd  # (centres, sizes - 1)
-    chances = np.diff(ndtr(thresholds), prepend=0, append=1)  # (centres, sizes)
-    means = chances @ log_sizes
-    mean = float(means.mean())
-    rounded_variance = float(chances.mean(axis=0) @ (log_sizes - mean) ** 2)
+    thresholds = (np.log(midpoints) - centres[:, None]) / sd  # (ages, sizes - 1)
+    chances = np.diff(ndtr(thresholds), prepend=0, append=1)  # (ages, sizes)
+    means_by_age = chances @ log_sizes
+    mean = float(means_by_age.mean())
 
-    # By Stein's lemma the slope is the mean derivative: here, each step times the density at it.
-    slope = 0.0
-    if variance != 0:
-        densities = np.exp(-(thresholds**2) / 2).mean(axis=0) / (sd * math.sqrt(2 * math.pi))
-        slope = float(densities @ np.diff(log_sizes))
-    return RoundedMoments(mean, rounded_variance, slope, means)
+    # By Stein's lemma the slope on a normal covariate follows from the mean derivative of the
+    # rounding: each step times the density at it.
+    densities = np.exp(-(thresholds**2) / 2).mean(axis=0) / (sd * math.sqrt(2 * math.pi))
+    slopes = densities @ np.diff(log_sizes) * sd_n * effects_on_n
+    slopes[is_age] = np.mean(ages * means_by_age)
+    residual_variance = chances.mean(axis=0) @ (log_sizes - mean) ** 2 - slopes @ slopes
+    if residual_variance <= _NEGLIGIBLE_VARIANCE:
+        return mean, slopes, 0.0
+    return mean, slopes, math.sqrt(residual_variance)
 
 
 def _whole_papers(log_n: Floats) -> Floats:

@@ -53,7 +53,7 @@ def to_mplus(
     columns: Sequence[str],
     labels: Mapping[str, str],
     robust: bool,
-    coded: Sequence[CodedDummies] = (),
+    coded: Sequence[CodedDummies],
 ) -> str:
     """Return the input file for a data file that has a researcher's number and then `columns`.
 

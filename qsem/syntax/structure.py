@@ -196,7 +196,8 @@ def _ram(table: ParameterTable, values: RowValues, group: int, variables: Variab
     padding = (0, len(zero_cells))
 
     default_starts = np.array([_default_start(row) for row in rows], dtype=float)
-    given_starts = np.array([_given_start(row) for row in rows], dtype=float)
+    # These are NaN where the user gave none. An intercept's is not used.
+    given_starts = np.array([None if row.op == INTERCEPT else row.start for row in rows], float)
     return Ram(
         n_variables=len(index),
         n_regressors=1 + len(covariate_columns),
@@ -209,8 +210,8 @@ def _ram(table: ParameterTable, values: RowValues, group: int, variables: Variab
         weights=np.pad(values.weights[places], (padding, (0, 0))),
         start=np.pad(default_starts, padding),
         given=np.pad(given_starts, padding, constant_values=np.nan),
-        unit_variables=np.sort([index[BETWEEN, name] for name in table.unit_factors]).astype(
-            np.intp
+        unit_variables=np.array(
+            sorted(index[BETWEEN, name] for name in table.unit_factors), np.intp
         ),
         propensity=index.get((BETWEEN, table.binary), ABSENT),
     )
@@ -259,10 +260,3 @@ def _default_start(row: Parameter) -> float:
     if row.op == LOADING:
         return _START_LOADING
     return 0.0
-
-
-def _given_start(row: Parameter) -> float:
-    """Return the user's start value, or NaN if there is none. An intercept's is not used."""
-    if row.start is None or row.op == INTERCEPT:
-        return np.nan
-    return row.start

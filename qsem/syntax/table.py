@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import combinations, product
+from itertools import chain, combinations, product
 from math import comb
 
 from qsem.errors import ModelError, quote
@@ -195,8 +195,7 @@ def unique(names: Iterable[str]) -> list[str]:
 
 def without(names: Iterable[str], *others: Iterable[str]) -> list[str]:
     """Return the names that are in none of the `others`, in their order."""
-    excluded: set[str] = set()
-    excluded.update(*others)
+    excluded = set(chain(*others))
     return [name for name in names if name not in excluded]
 
 

@@ -171,7 +171,7 @@ class _TableReader:
             if self._has_luck(WITHIN, name):
                 links.append(Link(self._add_luck(name), outcome, LOADING))
 
-        years = {name for works in self._model.design.works for name in works.year_names}
+        years = self._model.year_names
         for row in self._table.rows:
             if row.group != self._group or row.rhs in years:
                 continue
