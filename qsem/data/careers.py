@@ -65,9 +65,8 @@ class Careers:
     works: dict[str, "Careers"] = field(default_factory=dict)
     database: str | None = None
     absent: tuple[str, ...] = ()
-    aliases: dict[str, list[str]] = field(
-        default_factory=dict
-    )  # the user's, and the names of files' owners
+    # The user's aliases, and the names of files' owners.
+    aliases: dict[str, list[str]] = field(default_factory=dict)
     person_data_columns: tuple[str, ...] = ()  # those that person_data= added to the papers
     files: tuple[Path, ...] = ()  # those that were read, which no output may replace
     set_aside: pd.DataFrame | None = None  # the rows that do not count, with their reasons

@@ -5,9 +5,10 @@ Ids are exact, while the spelling of a category may vary.
 
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from decimal import Decimal
 from numbers import Real
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -222,6 +223,20 @@ def map_distinct(texts: pd.Series, function: Callable[[str], str]) -> pd.Series:
     codes, distinct = pd.factorize(texts)
     results = pd.Series([function(text) for text in distinct.tolist()], dtype=str)
     return results.take(codes).set_axis(texts.index)
+
+
+def has_pattern(column: pd.Series, pattern: str) -> Flags:
+    """Flag the cells in which the pattern is found, once they are in lower case."""
+    codes, distinct = pd.factorize(column.astype(str))
+    return np.append(distinct.str.lower().str.contains(pattern), False)[codes]
+
+
+def grouped(keys: Iterable[Any], values: Iterable[Any]) -> dict[Any, list[Any]]:
+    """Return the values that stand beside each key, in their order."""
+    values_of_key: dict[Any, list[Any]] = {}
+    for key, value in zip(keys, values, strict=True):
+        values_of_key.setdefault(key, []).append(value)
+    return values_of_key
 
 
 def by_row(values: pd.Series, codes: Ints, index: pd.Index | None = None) -> pd.Series:

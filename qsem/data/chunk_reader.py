@@ -219,7 +219,7 @@ class _ChunkReader:
         for name, clean in self.translations.items():
             codes, distinct = pd.factorize(frame[name])
             papers[kept_name(name)] = by_row(clean.reindex(distinct), codes, frame.index)
-        return replace(records, papers=replace(records.papers, frame=papers)), options
+        return records.with_papers(papers), options
 
 
 def _first_researcher_column(

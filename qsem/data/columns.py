@@ -227,9 +227,9 @@ def is_named_as_ids(column: str) -> bool:
     return key(column).endswith(("id", "ids"))
 
 
-def is_fixed_window(column: str) -> bool:
-    """Return whether a name, such as c10, says that citations were counted for a fixed time."""
-    return re.fullmatch(_WINDOW_PATTERN, key(column)) is not None
+def fixed_window(column: str) -> str | None:
+    """Return a name that says that citations were counted for a fixed time, as c10 does, or None."""
+    return column if re.fullmatch(_WINDOW_PATTERN, key(column)) else None
 
 
 def split_number(column: str) -> tuple[str, int]:

@@ -135,7 +135,7 @@ class Dataset:
         person_columns = self.census.person_columns[0]
         return list(dict.fromkeys([*person_columns, *self.columns_of(works), *INDICES]))
 
-    def productivity_varies(self, works: str = PAPERS) -> bool:
+    def productivity_varies(self, works: str) -> bool:
         """Return whether researchers differ in their number of such works."""
         return len(set(self.census.tallies[works].log_n)) > 1
 

@@ -19,7 +19,7 @@ from qsem.data.papers.assembly import check_has_counts
 from qsem.data.papers.long import read_long
 from qsem.data.papers.researcher_column import ResearcherColumn
 from qsem.data.records import Records
-from qsem.data.writer import write_file, write_table
+from qsem.data.writer import make_folder, write_file, write_table
 from qsem.errors import DataError, listing
 
 REPLIES = "replies.sqlite"
@@ -62,10 +62,7 @@ def prepare(folder: Path) -> Manifest:
         raise DataError(
             f"{folder} holds {listing(others, 3)}, and no download by qsem. Name a new folder."
         )
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise DataError(f"Cannot make the folder {folder}: {error.strerror}.") from None
+    make_folder(folder)
     _write_manifest(folder, Manifest())
     return Manifest()
 
@@ -143,8 +140,7 @@ def _records_of(options: ReadOptions, folder: Path, manifest: Manifest) -> Recor
         rows["n_authors"] = rows["n_authors"].mask(rows[MIN_AUTHORS].notna())
     check_has_counts(table.name, rows["impact"].count())
     return replace(
-        records,
-        papers=replace(records.papers, frame=rows[reasons.isna()]),
+        records.with_papers(rows[reasons.isna()]),
         window=None if manifest.window is None else counts,
         database=OPENALEX,
         absent=tuple(manifest.absent),

@@ -127,6 +127,10 @@ def read(
 def read_works(source: Source, researcher: str | None, column: str | None = None) -> Careers:
     """Read a table of other works. `researcher` is the papers' id column, which it may have too."""
     options = ReadOptions(citations=column, usual_researcher=researcher, amounts=True)
+    return _read_everyone(source, options)
+
+
+def _read_everyone(source: Source, options: ReadOptions) -> Careers:
     parts, files = read_sources(source, options, Choice(), [])
     return assemble(parts, options, files)
 
@@ -157,8 +161,7 @@ def open_dataset(data: Any, wanted: Iterable[str]) -> Dataset:
     except FormError:
         if not (isinstance(engine, Files) and engine.may_be_loaded):
             raise
-    parts, files = read_sources(engine.paths, engine.options, Choice(), [])
-    return Dataset.of(check_not_cut(assemble(parts, engine.options, files)))
+    return Dataset.of(check_not_cut(_read_everyone(engine.paths, engine.options)))
 
 
 def with_columns(dataset: Dataset, names: Iterable[str]) -> Dataset:

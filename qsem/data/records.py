@@ -201,9 +201,13 @@ class Records:
     database: str | None = None
     absent: tuple[str, ...] = ()  # those whom a download did not find
     set_aside: pd.DataFrame | None = None
-    owner_names: dict[str, list[str]] = field(
-        default_factory=dict
-    )  # of those who go by a file's name
+    # The names of those who go by a file's name.
+    owner_names: dict[str, list[str]] = field(default_factory=dict)
+
+    def with_papers(self, frame: pd.DataFrame, *notes: str) -> "Records":
+        """Return the records with these rows in place of their own, and with further notes."""
+        all_notes = (*self.papers.notes, *notes)
+        return replace(self, papers=replace(self.papers, frame=frame, notes=all_notes))
 
 
 class CitationCounts(NamedTuple):

@@ -54,36 +54,16 @@ def to_wide(data: Source | Careers) -> pd.DataFrame:
     for name, works in careers.works.items():
         blocks.append(_impact_columns(works, f"{name}_impact"))
     person_variables = careers.researchers.drop(columns="n_papers")
-    _check_not_named_like_papers(person_variables.columns)
+    clashes = [name for name in person_variables if str(name).removeprefix("impact_").isdigit()]
+    if clashes:
+        raise DataError(f"Rename {listing(clashes)}: in a wide table it would pass for a paper.")
     return pd.concat([*blocks, person_variables], axis=1)
 
 
 def _impact_columns(careers: Careers, stem: str) -> pd.DataFrame:
     """Return the impact of the papers with a known count, in the columns stem_1 to stem_K."""
     impact = careers.papers["impact"].to_numpy()
-    return spread(careers, {stem: (impact, np.nan)}, with_counts(careers))
-
-
-def _check_not_named_like_papers(names: pd.Index) -> None:
-    clashes = [name for name in names if str(name).removeprefix("impact_").isdigit()]
-    if clashes:
-        raise DataError(f"Rename {listing(clashes)}: in a wide table it would pass for a paper.")
-
-
-def with_counts(careers: Careers) -> Flags:
-    """Return whether each paper has a known citation count, with shape (n_papers,)."""
-    return careers.papers["impact"].notna().to_numpy()
-
-
-def width(careers: Careers, rows: Flags | None = None) -> int:
-    """Return K, the largest number of papers that any researcher has.
-
-    `rows` has shape (n_papers,) and marks the papers to count. By default, they are the papers with
-    a known citation count.
-    """
-    if rows is None:
-        rows = with_counts(careers)
-    return int(np.bincount(careers.owners[rows]).max())
+    return spread(careers, {stem: (impact, np.nan)}, ~np.isnan(impact))
 
 
 def spread(careers: Careers, columns: dict[str, tuple[Floats, float]], rows: Flags) -> pd.DataFrame:
@@ -91,14 +71,13 @@ def spread(careers: Careers, columns: dict[str, tuple[Floats, float]], rows: Fla
 
     `columns` maps each name to its values, with shape (n_papers,), and to the value that pads short
     careers. `rows` has shape (n_papers,) and marks the papers to lay out. The result has shape
-    (n_researchers, len(columns) * K).
+    (n_researchers, len(columns) * K), where K is the most that any researcher has.
     """
     n_researchers = len(careers.researchers)
-    n_places = width(careers, rows)
-    check_size(n_researchers, n_places * len(columns))
-    variables = [values for values, _ in columns.values()]
-    papers, places = _places_in_career(careers, variables, rows)
+    papers, places = _places_in_career(careers, [values for values, _ in columns.values()], rows)
     owners = careers.owners[papers]
+    n_places = int(np.bincount(owners).max())
+    check_size(n_researchers, n_places * len(columns))
 
     cells = np.empty((n_researchers, len(columns), n_places))
     column_names = []

@@ -229,11 +229,7 @@ def _with_cuts_marked(parts: list[Records], choice: Choice) -> list[Records]:
     counts = rows["citations"].to_numpy()
     linked = rows["researcher"]
     reasons, _ = cut_by_source(tables, counts, linked, choice.persons_of(linked))
-    frames = [marked(table.frame, reasons) for table in tables]
-    return [
-        replace(part, papers=replace(part.papers, frame=frame))
-        for part, frame in zip(parts, frames, strict=True)
-    ]
+    return [part.with_papers(marked(part.papers.frame, reasons)) for part in parts]
 
 
 def _shape_of(table: Table, options: ReadOptions) -> _Shape:
@@ -293,18 +289,18 @@ def _agree_on_people(shapes: list[_Shape]) -> None:
 def _exports(shapes: list[_Shape]) -> list[Export]:
     """Return tables that list all authors of each paper. Refuse any other table among them."""
     exports = [Export(shape.table, shape.export, shape.options) for shape in shapes if shape.export]
-    for shape in shapes:
-        if not shape.export:
-            database = exports[0].form.database
-            what = (
-                "a table of author lists"
-                if database == AUTHOR_LIST_TABLE
-                else f"an export of {database}"
-            )
-            raise DataError(
-                f"{exports[0].table.name} is {what}, but {shape.table.name} is none. Read exports "
-                "apart from other tables."
-            )
+    others = [shape.table for shape in shapes if not shape.export]
+    if others:
+        database = exports[0].form.database
+        what = (
+            "a table of author lists"
+            if database == AUTHOR_LIST_TABLE
+            else f"an export of {database}"
+        )
+        raise DataError(
+            f"{exports[0].table.name} is {what}, but {others[0].name} is none. Read exports apart "
+            "from other tables."
+        )
     return exports
 
 

@@ -159,14 +159,19 @@ def _holds(path: Path, content: bytes) -> bool:
         return False
 
 
-@contextmanager
-def _folder_made(folder: Path) -> Iterator[None]:
-    """Make a folder if need be, and remove a new one again if it stays empty."""
-    is_new = not folder.exists()
+def make_folder(folder: Path) -> None:
+    """Make a folder and those above it, unless it exists."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise DataError(f"Cannot make the folder {folder}: {error.strerror}.") from error
+
+
+@contextmanager
+def _folder_made(folder: Path) -> Iterator[None]:
+    """Make a folder if need be, and remove a new one again if it stays empty."""
+    is_new = not folder.exists()
+    make_folder(folder)
     try:
         yield
     finally:

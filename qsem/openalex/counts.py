@@ -8,7 +8,7 @@ A baseline is the mean impact of the world's papers of one field and year.
 """
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import partial
 from itertools import chain, compress
@@ -16,6 +16,7 @@ from statistics import fmean
 
 import pandas as pd
 
+from qsem.data.cells import grouped
 from qsem.data.papers.kinds import is_no_paper
 from qsem.errors import FetchError, counted
 from qsem.openalex.client import GROUPS_ON_A_PAGE, PAGE_SIZE, Client, Query, filter_batches
@@ -110,12 +111,10 @@ def count_in_lists(
     client: Client, works: Sequence[CitedWork], window: int, most_citations: dict[str, int]
 ) -> dict[str, int]:
     """Count the windows of a batch of one year from the references of the works that cite any of it."""
-    by_last_year = defaultdict(list)
-    for work in works:
-        by_last_year[_last_year(work, window)].append(work.id)
+    last_years = [_last_year(work, window) for work in works]
     batches = []
     queries = []
-    for last_year, ids in by_last_year.items():
+    for last_year, ids in grouped(last_years, [work.id for work in works]).items():
         for batch in filter_batches(ids):
             conditions = f"cites:{'|'.join(batch)},publication_year:<{last_year + 1},type:!dataset"
             n_pages = sum(most_citations[id_] for id_ in batch) // PAGE_SIZE + 1

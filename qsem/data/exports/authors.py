@@ -2,10 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -376,11 +375,3 @@ def selection_needed(authorships: pd.DataFrame, subject: str) -> DataError:
         "name. If it really holds everyone's whole career, use select=qsem.ALL (--select ALL). The "
         f"most frequent authors, with their records:{lines}"
     )
-
-
-def grouped(keys: pd.Series, values: Iterable[Any]) -> dict[Any, list[Any]]:
-    """Return the values that stand beside each key, in their order."""
-    values_of_key: dict[Any, list[Any]] = {}
-    for key, value in zip(keys.tolist(), values, strict=True):
-        values_of_key.setdefault(key, []).append(value)
-    return values_of_key

@@ -21,10 +21,10 @@ import pandas as pd
 
 from qsem.data import columns
 from qsem.data.careers import set_aside, titles_of
+from qsem.data.cells import grouped
 from qsem.data.columns import MIN_AUTHORS
 from qsem.data.exports.authors import (
     commonest_names,
-    grouped,
     identify_authors,
     selection_needed,
     with_known_author,
@@ -129,10 +129,9 @@ def combine(
         format=form.database,
         rows_go_by="researcher",
     )
-    count_name = downloads.findings.count_columns[0]
     combined = Records(
         papers=table,
-        window=count_name if columns.is_fixed_window(count_name) else None,
+        window=columns.fixed_window(downloads.findings.count_columns[0]),
         findings=downloads.findings,
         database=None if form.database == AUTHOR_LIST_TABLE else form.database,
         set_aside=set_aside(linked[reasons != ""], reasons[reasons != ""]),

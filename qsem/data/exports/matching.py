@@ -2,8 +2,7 @@
 
 import pandas as pd
 
-from qsem.data.cells import map_distinct
-from qsem.data.exports.authors import grouped
+from qsem.data.cells import grouped, map_distinct
 from qsem.data.exports.downloads import Downloads
 from qsem.data.formats.databases import AUTHOR_LIST_TABLE
 from qsem.data.papers.sifting import title_keys

@@ -12,10 +12,9 @@ import numpy as np
 import pandas as pd
 
 from qsem.data.careers import titles_of
-from qsem.data.cells import map_distinct
+from qsem.data.cells import grouped, map_distinct
 from qsem.data.exports.authors import (
     authors_with_orcid,
-    grouped,
     has_author_ids,
     selection_needed,
     with_known_author,

@@ -9,8 +9,8 @@ from itertools import chain, product
 
 import pandas as pd
 
-from qsem.data.cells import map_distinct
-from qsem.data.exports.authors import authors_with_orcid, grouped, has_author_ids, other_ids
+from qsem.data.cells import grouped, map_distinct
+from qsem.data.exports.authors import authors_with_orcid, has_author_ids, other_ids
 from qsem.data.people.lists import People
 from qsem.data.people.names import (
     ORCID,
@@ -99,7 +99,7 @@ class _Finder:
 def _rows_by_value(values: pd.Series, wanted: Iterable[str]) -> dict[str, list[int]]:
     """Return the rows of each wanted value. The empty text never is wanted."""
     found = values[values.isin(set(wanted) - {""})]
-    return grouped(found, found.index)
+    return grouped(found.tolist(), found.index)
 
 
 def select_authorships(authorships: pd.DataFrame, people: People) -> tuple[pd.Series, list[str]]:

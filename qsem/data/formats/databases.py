@@ -101,6 +101,18 @@ class Format:
     roles: dict[str, str] | None = None  # of a table that is no known export, as of a long table
 
 
+_SCOPUS_TABLE = Format(
+    SCOPUS,
+    signatures=(("Author(s) ID", "Year"), ("Authors", "EID", "Year")),
+    authors=("Author full names", "Authors"),
+    author_ids=("Author(s) ID",),
+    short_names=("Authors",),
+    year=("Year",),
+    citations=("Cited by",),
+    paper=("EID",),
+    leaves_zero_blank=True,
+    export_limits=(2_000, 20_000),
+)
 _WEB_OF_SCIENCE_TAGS = Format(
     WEB_OF_SCIENCE,
     signatures=(("PT", "AU"), ("PT", "AF"), ("UT", "AU"), ("UT", "AF")),
@@ -180,32 +192,18 @@ FORMATS = (
         team_size=("Number of Authors",),
         longest_list=500,
     ),
-    Format(
-        SCOPUS,
-        signatures=(("Author(s) ID", "Year"), ("Authors", "EID", "Year")),
-        authors=("Author full names", "Authors"),
-        author_ids=("Author(s) ID",),
-        short_names=("Authors",),
-        year=("Year",),
-        citations=("Cited by",),
-        paper=("EID",),
-        leaves_zero_blank=True,
-        export_limits=(2_000, 20_000),
-    ),
-    Format(  # in Russian
-        SCOPUS,
+    _SCOPUS_TABLE,
+    replace(  # in Russian
+        _SCOPUS_TABLE,
         signatures=(("Идентификатор автора(ов)", "Год"),),
         authors=("Author full names", "Автор (ы)", "Авторы"),
         author_ids=("Идентификатор автора(ов)",),
         short_names=("Автор (ы)", "Авторы"),
         year=("Год",),
         citations=("Цитирования",),
-        paper=("EID",),
         document_type=("Тип документа",),
         title=("Название документа", "Название"),
         journal=("Название источника",),
-        leaves_zero_blank=True,
-        export_limits=(2_000, 20_000),
     ),
     Format(  # a search with pybliometrics
         SCOPUS,
@@ -344,7 +342,6 @@ FORMATS = (
         citations=("is-referenced-by-count",),
         paper=("DOI",),
         document_type=("type",),
-        title=("title",),
         journal=("container-title",),
         has_common_names=True,
     ),
@@ -383,9 +380,7 @@ FORMATS = (
         citations=("citation_count",),
         paper=("bibcode", "id"),
         document_type=("doctype",),
-        title=("title",),
         journal=("pub",),
-        doi=("doi",),
         team_size=("author_count",),
         has_common_names=True,
     ),

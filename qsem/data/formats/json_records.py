@@ -183,12 +183,13 @@ def unnested(table: Table, lists_of_people: Iterable[str]) -> Table:
     The `lists_of_people` are flattened whatever their names. The other nested columns of JSON are
     dropped, since they hold references and the like.
     """
-    wanted = sorted({*KNOWN_COLUMNS, *_FURTHER_PATHS, *lists_of_people})
-    starts = {path[: dot.start()] for path in wanted for dot in re.finditer(r"\.|$", path)}
+    wanted = [f"{path}." for path in sorted({*KNOWN_COLUMNS, *_FURTHER_PATHS, *lists_of_people})]
     nested = []
     flat = {}
     for name in table.names:
-        if name not in starts:
+        start = f"{name}."
+        paths = [path.removesuffix(".") for path in wanted if path.startswith(start)]
+        if not paths:
             if table.format == "JSON" and table.holds_collections(name):
                 nested.append(name)
             continue
@@ -196,7 +197,7 @@ def unnested(table: Table, lists_of_people: Iterable[str]) -> Table:
         if values is None:
             continue
         nested.append(name)
-        for path in (path for path in wanted if f"{path}.".startswith(f"{name}.")):
+        for path in paths:
             steps = path.removeprefix(name).split(".")[1:]
             texts = [_text_at(value, steps) or None for value in values]
             if any(text.strip("|") for text in texts if text):

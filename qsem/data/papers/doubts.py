@@ -9,6 +9,7 @@ import pandas as pd
 
 from qsem.arrays import Floats, Ints
 from qsem.data.careers import Careers, remarks_in, years_of
+from qsem.data.cells import grouped
 from qsem.grouping import Owners
 
 DOUBT = "career_doubt"
@@ -94,13 +95,11 @@ def doubts_of(careers: Careers, periods: pd.DataFrame | None = None) -> dict[int
     if periods is None:
         periods = periods_of(years_of(careers), careers.owners)
     is_suspect = periods["owner"].duplicated(keep=False) | (periods["span"] > _DOUBTED_CAREER)
-    periods_by_owner: dict[int, list[list[int]]] = {}
-    for owner, *period in periods.to_numpy(dtype=int)[is_suspect].tolist():
-        periods_by_owner.setdefault(owner, []).append(period)
+    suspects = periods.to_numpy(dtype=int)[is_suspect]
 
     doubts = {}
-    for owner, own_periods in periods_by_owner.items():
-        firsts, lasts, sizes, spans = zip(*own_periods, strict=True)
+    for owner, own_periods in grouped(suspects[:, 0].tolist(), suspects.tolist()).items():
+        _, firsts, lasts, sizes, spans = zip(*own_periods, strict=True)
         if len(own_periods) > 1 and sum(sizes) >= _FEWEST_PAPERS:
             doubts[owner] = (
                 f"it has no paper between {lasts[0]} and {firsts[1]}, with {sizes[0]:,} before and "

@@ -5,7 +5,7 @@ import pandas as pd
 
 from qsem.arrays import Flags
 from qsem.data import columns
-from qsem.data.cells import is_number_column
+from qsem.data.cells import has_pattern, is_number_column
 from qsem.data.columns import RETRACTION_FLAG, TITLE, TYPE, key
 from qsem.data.formats.databases import ADS, CROSSREF, INSPIRE, LENS, PUBLISH_OR_PERISH, SCOPUS
 from qsem.data.options import PAPER_TYPES, Types
@@ -193,7 +193,5 @@ def is_marked_as(reason: str, papers: pd.DataFrame) -> Flags:
         patterns |= dict.fromkeys(columns.matching(RETRACTION_FLAG, papers.columns), _TRUE_FLAG)
     is_marked = np.zeros(len(papers), dtype=bool)
     for name, pattern in patterns.items():
-        codes, distinct = pd.factorize(papers[name].astype(str))
-        matches = distinct.str.lower().str.contains(pattern)
-        is_marked |= np.append(matches, False)[codes]
+        is_marked |= has_pattern(papers[name], pattern)
     return is_marked

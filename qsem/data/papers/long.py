@@ -55,7 +55,6 @@ def read_long(table: Table, who: ResearcherColumn | None, options: ReadOptions) 
     if table.format == "table":
         notes.insert(0, Note(f"a row a paper, with {described(roles)}.", source=table.name))
     count_name = roles.get("citations") or roles["impact"]
-    window = table.frame.attrs.get(WINDOW_ATTRIBUTE)
     frame = pd.DataFrame(papers, index=table.frame.index, copy=False)
     rows_go_by = table.rows_go_by and "researcher"
     return Records(
@@ -66,7 +65,7 @@ def read_long(table: Table, who: ResearcherColumn | None, options: ReadOptions) 
             rows_go_by=rows_go_by,
             kind_of_paper_ids=columns.key(roles.get("paper", "")),
         ),
-        window=count_name if columns.is_fixed_window(count_name) else window,
+        window=columns.fixed_window(count_name) or table.frame.attrs.get(WINDOW_ATTRIBUTE),
         findings=findings,
         has_chosen_types=TYPES_ATTRIBUTE in table.frame.attrs,
         database=table.frame.attrs.get(DATABASE_ATTRIBUTE),

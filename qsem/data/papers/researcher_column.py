@@ -13,7 +13,7 @@ import pandas as pd
 
 from qsem.arrays import Ints
 from qsem.data import columns
-from qsem.data.cells import NO_ID, by_row, is_number_column, tidy_text
+from qsem.data.cells import NO_ID, by_row, grouped, has_pattern, is_number_column, tidy_text
 from qsem.data.columns import (
     AUTHOR_LISTS,
     ORCID_COLUMN,
@@ -103,12 +103,8 @@ class IdsAndNames:
         if shared.empty:
             return []
         if only_words:
-            shared = shared[
-                ~tidy_text(self.ids.iloc[shared.index]).str.contains(r"\d").to_numpy(dtype=bool)
-            ]
-        names_of_id: dict[int, list[str]] = {}
-        for id_code, name in zip(shared["id"], self.names.iloc[shared.index], strict=True):
-            names_of_id.setdefault(id_code, []).append(str(name))
+            shared = shared[~has_pattern(tidy_text(self.ids.iloc[shared.index]), r"\d")]
+        names_of_id = grouped(shared["id"], map(str, self.names.iloc[shared.index]))
         return [names for names in names_of_id.values() if _are_strangers(names)]
 
 
@@ -348,17 +344,15 @@ def _codes_of(column: pd.Series) -> Ints:
 
 def commonest_name_of_id(ids: pd.Series, names: pd.Series) -> pd.Series:
     """Return each row's name in the spelling that is commonest for its id."""
-    id_codes, distinct_ids = pd.factorize(ids)
+    id_codes, _ = pd.factorize(ids)
     name_codes, spellings = pd.factorize(names, sort=True)
     has_both = (id_codes >= 0) & (name_codes >= 0)
-    n_spellings = max(len(spellings), 1)
-    pairs = id_codes[has_both] * n_spellings + name_codes[has_both]  # one number for each pair
-    distinct_pairs, counts = np.unique(pairs, return_counts=True)
-    commonest_last = distinct_pairs[np.argsort(-counts, kind="stable")][::-1]
-    pair_ids, pair_names = np.divmod(commonest_last, n_spellings)
-    name_of_id = np.full(len(distinct_ids) + 1, -1)  # the last is for a missing id
-    name_of_id[pair_ids] = pair_names  # of several values for one place, the last stays
-    return by_row(pd.Series(spellings), name_of_id[id_codes], ids.index)
+    pairs = pd.DataFrame({"id": id_codes, "name": name_codes})[has_both]
+    ranked = pairs.groupby(["id", "name"]).size().sort_values(ascending=False, kind="stable")
+    commonest = ranked.reset_index().groupby("id")["name"].first()
+    return by_row(
+        pd.Series(spellings), commonest.reindex(id_codes, fill_value=-1).to_numpy(), ids.index
+    )
 
 
 def list_separator(column: pd.Series) -> str | None:

@@ -12,7 +12,15 @@ import pandas as pd
 from qsem.arrays import Flags, Ints
 from qsem.data import columns
 from qsem.data.careers import all_set_aside, set_aside, titles_of
-from qsem.data.cells import NO_ID, as_texts, is_number_column, map_distinct, paper_keys
+from qsem.data.cells import (
+    NO_ID,
+    as_texts,
+    filled_text,
+    has_pattern,
+    is_number_column,
+    map_distinct,
+    paper_keys,
+)
 from qsem.data.columns import DOI, JOURNAL, RETRACTION_FLAG, TITLE, TYPE
 from qsem.data.options import PAPER_TYPES, Everything, Types
 from qsem.data.papers.doubts import DOUBT, periods_of, stray_years
@@ -118,10 +126,7 @@ def sift(
     n_merged_by_id = n_rows - len(rows.papers)
     rows = _without_overlap(rows)
     _check_no_copies(rows, n_merged_by_id)
-    findings = findings._replace(
-        n_repeats=n_rows - len(rows.papers),
-        retracted=retracted,
-    )
+    findings = findings._replace(n_repeats=n_rows - len(rows.papers), retracted=retracted)
     if "year" not in rows.papers:
         return rows, findings
 
@@ -196,6 +201,7 @@ def _one_row_an_authorship(rows: IdentifiedRows) -> tuple[IdentifiedRows, list[s
 
     is_merged = np.isin(keys, keys[is_repeat])
     merged = {}
+    differing = []
     for name in papers.columns.difference(own.columns):
         cells = pd.DataFrame({"key": keys, "value": papers[name].array})[is_merged].dropna()
         cells = cells.assign(text=as_texts(cells["value"]).array).drop_duplicates(["key", "text"])
@@ -209,9 +215,10 @@ def _one_row_an_authorship(rows: IdentifiedRows) -> tuple[IdentifiedRows, list[s
         column = (
             papers[name].astype(object).mask(is_merged, pd.Series(keys, papers.index).map(values))
         )
-        merged[name] = column.infer_objects(), is_differing.any()
-    rows = replace(rows, papers=papers.assign(**{name: merged[name][0] for name in merged}))
-    return rows.without(is_repeat), [name for name in merged if merged[name][1]]
+        merged[name] = column.infer_objects()
+        if is_differing.any():
+            differing.append(name)
+    return replace(rows, papers=papers.assign(**merged)).without(is_repeat), differing
 
 
 def _without_overlap(rows: IdentifiedRows) -> IdentifiedRows:
@@ -266,7 +273,7 @@ def title_keys(titles: pd.Series) -> pd.Series:
         folded = title.casefold()
         return "" if folded.strip() in NO_ID else _NOT_PART_OF_TITLE.sub("", folded)
 
-    return map_distinct(_text(titles), title_key)
+    return map_distinct(filled_text(titles), title_key)
 
 
 def bare_dois(dois: pd.Series) -> pd.Series:
@@ -276,7 +283,7 @@ def bare_dois(dois: pd.Series) -> pd.Series:
         match = _DOI.search(text.lower())
         return match[0] if match else ""
 
-    return map_distinct(_text(dois), bare_doi)
+    return map_distinct(filled_text(dois), bare_doi)
 
 
 def _titles_of_papers(
@@ -304,8 +311,7 @@ def _is_preprint(papers: pd.DataFrame, dois: pd.Series | None) -> Flags:
         is_preprint |= has_type(papers[name], _PREPRINT_TYPES)
     journals = _first_column(papers, JOURNAL)
     if journals is not None:
-        codes, distinct = pd.factorize(_text(journals))
-        is_preprint |= np.asarray(distinct.str.contains(_SERVERS, case=False), dtype=bool)[codes]
+        is_preprint |= has_pattern(journals, _SERVERS)
     if dois is not None:
         is_preprint |= dois.str.contains(_SERVER_DOIS).to_numpy(dtype=bool)
     return is_preprint
@@ -316,7 +322,7 @@ def _dois(papers: pd.DataFrame) -> pd.Series | None:
     column = _first_column(papers, DOI)
     if column is None and "paper" in papers:
         first_ids = papers["paper"].dropna().head(1_000)
-        if _text(first_ids).str.contains(r"10\.\d+/").any():
+        if has_pattern(first_ids, r"10\.\d+/").any():
             column = papers["paper"]
     return None if column is None else bare_dois(column)
 
@@ -324,10 +330,6 @@ def _dois(papers: pd.DataFrame) -> pd.Series | None:
 def _first_column(papers: pd.DataFrame, role: columns.ColumnRole) -> pd.Series | None:
     names = columns.matching(role, papers.columns)
     return papers[names[0]] if names else None
-
-
-def _text(column: pd.Series) -> pd.Series:
-    return column.astype(str).mask(column.isna(), "")
 
 
 def _check_no_copies(rows: IdentifiedRows, n_repeats: int) -> None:

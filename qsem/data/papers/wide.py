@@ -49,8 +49,7 @@ def paper_columns(table: Table, options: ReadOptions) -> PaperColumns | None:
     chosen = options.citations or options.impact
     logarithms = options.impact is not None
     if isinstance(chosen, tuple):
-        distinct_names = dict.fromkeys(chosen)
-        papers = [str(columns.find(table, CITATIONS, name)) for name in distinct_names]
+        papers = [str(columns.find(table, CITATIONS, name)) for name in dict.fromkeys(chosen)]
     else:
         stem: str | None
         if chosen:
@@ -218,7 +217,7 @@ def read_wide(table: Table, papers: PaperColumns, options: ReadOptions, prefix: 
     stem, _ = columns.split_number(papers.papers[0])
     return Records(
         papers=replace(table, frame=frame, notes=tuple(notes)),
-        window=stem.strip("_ .") if columns.is_fixed_window(stem) else None,  # c10 for c10_1
+        window=columns.fixed_window(stem.strip("_ .")),  # c10 for c10_1
         findings=findings,
         is_wide=True,
         has_made_up_ids=has_made_up_ids,

@@ -6,8 +6,9 @@ one person's. `mentions` and `n_shared_words` say how far any text, such as a fi
 
 import re
 import unicodedata
-from collections.abc import Iterable
 from functools import lru_cache
+
+from qsem.data.cells import grouped
 
 ORCID = r"(?:\d{4}-){3}\d{3}[\dX]"
 # The ids of Scopus, of OpenAlex, of the Web of Science, and ORCIDs.
@@ -189,10 +190,8 @@ def _surnames(words: list[str]) -> set[str]:
 class NameIndex:
     """Names, arranged so that the spellings of one can be found without trying them all."""
 
-    def __init__(self, names: Iterable[str]) -> None:
-        self._names_of_key: dict[str, list[str]] = {}
-        for name in names:
-            self._names_of_key.setdefault(loose_key(name), []).append(name)
+    def __init__(self, names: list[str]) -> None:
+        self._names_of_key = grouped(map(loose_key, names), names)
 
     def spellings_of(self, name: str) -> list[str]:
         """Return the names with the `loose_key` of this one, for which `may_be_one_name` holds."""

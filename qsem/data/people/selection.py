@@ -1,13 +1,13 @@
 """The options select= and aliases=, which say whose careers to keep, and under which names."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
 
 import pandas as pd
 
-from qsem.data.cells import tidy_text
+from qsem.data.cells import grouped, tidy_text
 from qsem.data.options import Everything
 from qsem.data.people.lists import People
 from qsem.data.people.names import name_key
@@ -84,8 +84,7 @@ def only_selected(parts: list[Records], choice: Choice, found: Iterable[str] = (
         return parts
     notes = [] if choice.is_closed else _notes_on_unused_aliases(parts, choice, set(found))
     parts = [_selected_rows(part, choice) for part in parts]
-    last = parts[-1].papers
-    parts[-1] = replace(parts[-1], papers=replace(last, notes=(*last.notes, *notes)))
+    parts[-1] = parts[-1].with_papers(parts[-1].papers.frame, *notes)
     researchers = (part.papers.frame["researcher"].unique() for part in parts)
     choice.check_aliases_used(chain(found, *researchers))
     if all(part.papers.frame.empty for part in parts):
@@ -138,15 +137,13 @@ def _selected_rows(records: Records, choice: Choice) -> Records:
     frame = table.frame[is_kept]
     if (persons[is_selected] != ids[is_selected]).any():
         frame = frame.assign(researcher=persons.array.take(codes[is_kept], allow_fill=True))
-    notes = table.notes
-    if not is_kept.all():
-        statement = (
-            f"set aside {counted(len(table.frame) - len(frame), 'paper')} of "
-            f"{counted((~is_selected).sum(), 'researcher')} not selected: "
-            f"{listing(ids[~is_selected], 5)}."
-        )
-        notes += (Note(statement, source=table.name),)
-    return replace(records, papers=replace(table, frame=frame, notes=notes))
+    if is_kept.all():
+        return records.with_papers(frame)
+    statement = (
+        f"set aside {counted(len(table.frame) - len(frame), 'paper')} of "
+        f"{counted((~is_selected).sum(), 'researcher')} not selected: {listing(ids[~is_selected], 5)}."
+    )
+    return records.with_papers(frame, Note(statement, source=table.name))
 
 
 def _persons_by_name(
@@ -154,17 +151,16 @@ def _persons_by_name(
 ) -> dict[str, str]:
     """Return the person of each id that goes with one of these names. Refuse namesakes."""
     pairs = table.frame[["researcher", "name"]].dropna().drop_duplicates()
-    ids = tidy_text(pairs["researcher"])
+    ids_by_name = grouped(tidy_text(pairs["name"]), tidy_text(pairs["researcher"]))
     persons = {}
-    for name, ids_of_name in ids.groupby(tidy_text(pairs["name"]).to_numpy()):
-        if str(name) not in names:
+    for name in sorted(names & ids_by_name.keys()):
+        ids_of_name = ids_by_name[name]
+        person = person_of_alias[name]
+        if person in map(person_of_alias.get, ids_of_name):
             continue
-        person = person_of_alias[str(name)]
-        has_id = any(person_of_alias.get(id_) == person for id_ in ids_of_name)
-        if len(ids_of_name) > 1 and not has_id:
+        if len(ids_of_name) > 1:
             raise DataError(
                 f"{quote(name)} fits several researchers: {listing(ids_of_name)}. Select by id."
             )
-        if not has_id:
-            persons[ids_of_name.iloc[0]] = person
+        persons[ids_of_name[0]] = person
     return persons
