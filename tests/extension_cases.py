@@ -18,7 +18,7 @@ CASES = {
     "growth": {"model": GROWTH},
     "curved": {"model": "Q + N ~ age + age:age + female + age:female"},
     "paper_and_person": {"model": "impact ~ team", "covariates": ["age"], "se": "observed"},
-    "correlated_luck": {"model": "impact ~~ mentions"},
+    "correlated_luck": {"model": "impact ~~ mentions", "se": "observed"},
     "outcome_factor": {
         "model": "level: 1\n spark =~ impact + mentions + reads\nlevel: 2\n Q =~ mentions + reads"
     },

@@ -101,14 +101,9 @@ def fit(
     methods = Methods(se, seed, resamples, engine, looks_at_dependence=True)
     if isinstance(model, BuiltModel):
         columns = [covariates, paper_covariates, group, unit, event]
-        turns_off = model._model.specification.event and False in (drift, career_curve)
-        if (
-            any(map(as_names, columns))
-            or year_effects != "auto"
-            or drift
-            or career_curve
-            or turns_off
-        ):
+        own = model._model.specification
+        differs = drift not in (None, own.drift) or career_curve not in (None, own.career_curve)
+        if any(map(as_names, columns)) or year_effects != "auto" or differs:
             raise ModelError(
                 "A built model has its covariates, year effects, groups, drift, career curve, units "
                 "and event. Give them there."

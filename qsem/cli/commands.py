@@ -157,7 +157,6 @@ def fit(profile: bool, robustness: bool, as_json: bool, **options: Any) -> None:
 @overwrite_option
 @click.option("--json", "as_json", is_flag=True, help="Print the checks as JSON.")
 @model_options
-@event_option
 @reading_options
 @streaming_options
 def check(

@@ -116,6 +116,8 @@ def forecast(years: int, papers: float | None, **options: Any) -> None:
     """
     from qsem.ranking.papers_to_come import Request
 
+    if options["drift"] is False:
+        raise click.UsageError("A forecast always lets Q drift. For a constant Q, use qsem rank.")
     Request(years, papers)  # which refuses bad values before any file is read
     if not options["units"]:
         _rank_and_write(options, "forecast", years=years, papers=papers)

@@ -69,6 +69,10 @@ class Findings(NamedTuple):
     n_cited: int = 0
     total_citations: float = 0.0
     count_columns: list[str] = []
+    # Of those researchers who have such blanks: their names, and their known counts.
+    with_blanks: list[str] = []
+    n_zeros_beside_blanks: int = 0
+    n_cited_beside_blanks: int = 0
 
     n_years: int = 0  # filled cells
     n_bad_years: int = 0
@@ -101,12 +105,12 @@ def check_findings(findings: Findings, source: str, is_a_part: bool = False) -> 
     n_blanks = findings.n_unexplained_blanks
     are_many = n_blanks >= _MANY_EMPTY or n_blanks > _LARGEST_SHARE * (n_blanks + n_cited)
     if findings.n_zeros == 0 and n_cited > 0 and n_blanks > _A_FEW and are_many:
-        raise DataError(
-            f"Column {quote(findings.count_columns[0])} of {source} is empty in {n_blanks:,} of "
-            f"{n_blanks + n_cited:,} rows, and never 0. If those papers are uncited, give "
-            'qsem.read(..., blank="zero") or --blank zero. If their counts are not known, give '
-            'blank="unknown" or --blank unknown.'
-        )
+        raise _blanks_error(findings, source, f" of {n_blanks + n_cited:,} rows, and never 0")
+    # A table that is joined from several sources may leave only some people's zeros blank.
+    expected_zeros = findings.n_cited_beside_blanks * findings.n_zeros / max(n_cited, 1)
+    if findings.n_zeros_beside_blanks == 0 and min(n_blanks, expected_zeros) > _A_FEW:
+        people = listing(sorted(findings.with_blanks), 3)
+        raise _blanks_error(findings, source, f" rows of {people}, where it is never 0")
 
     if findings.n_bad_years > max(_LARGEST_SHARE * findings.n_years, _A_FEW if is_a_part else 0):
         raise DataError(
@@ -115,6 +119,15 @@ def check_findings(findings: Findings, source: str, is_a_part: bool = False) -> 
             "the column of years with year= (--year). If it is this one, write years with four "
             "digits, and empty the cells of those that are unknown."
         )
+
+
+def _blanks_error(findings: Findings, source: str, where: str) -> DataError:
+    return DataError(
+        f"Column {quote(findings.count_columns[0])} of {source} is empty in "
+        f"{findings.n_unexplained_blanks:,}{where}. If those papers are uncited, give "
+        'qsem.read(..., blank="zero") or --blank zero. If their counts are not known, give '
+        'blank="unknown" or --blank unknown.'
+    )
 
 
 def _normalised_scores_error(source: str, column: str, sign: str) -> DataError:

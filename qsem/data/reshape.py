@@ -16,7 +16,8 @@ def to_wide(data: Source | Careers) -> pd.DataFrame:
     """Return careers as a wide table, with a row a researcher and a column a paper.
 
     Each researcher's papers stand in order of year, and then of impact. A paper with an empty
-    citation count has no cell, but it counts in ``log_n``.
+    citation count has no cell, but it counts in ``log_n``. Years and other columns of papers are not
+    in this table, so give `qsem.fit` the papers themselves.
 
     Parameters
     ----------

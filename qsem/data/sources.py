@@ -82,6 +82,7 @@ def read_sources(
     sources = listed(source)
     folders = [path for path in paths_among(sources) if path.is_dir()]
     singles, notes = _without_folders(sources, other_files)
+    check_files(paths_among(sources))
     files = paths_among(singles)
     fetched_folders = [folder for folder in folders if (folder / MANIFEST).is_file()]
     if fetched_folders:
@@ -186,7 +187,6 @@ def _without_folders(
 
     if not singles:
         raise DataError("There is nothing to read: the list of sources is empty.")
-    check_files(paths_among(singles))
     return singles, notes
 
 

@@ -24,6 +24,7 @@ from qsem.model.career_time import CURVE_COLUMNS
 from qsem.model.model import Model
 from qsem.model.terms import Term
 from qsem.model.variables import varies
+from qsem.syntax.table import WITHIN, Parameter
 from qsem.threads import one_thread
 
 _ONE_PERSON_DECIDES = 0.9  # as the sum of h²
@@ -46,6 +47,16 @@ def changing_terms(model: Model, dataset: Dataset) -> list[Term]:
             if not term.is_years and dataset.chunks.total(work):
                 terms.append(term)
     return terms
+
+
+def outcome_relations(model: Model) -> list[Parameter]:
+    """Return the free paths and covariances between the outcomes of one paper."""
+    outcomes = {name for works in model.design.works for name in works.outcomes}
+    return [
+        row
+        for row in model.table.rows
+        if row.level == WITHIN and row.value is None and len({row.lhs, row.rhs} & outcomes) == 2
+    ]
 
 
 def career_clusters(

@@ -17,18 +17,20 @@ from qsem.data import columns
 from qsem.data.careers import Careers
 from qsem.data.chunks import Chunks, table_of
 from qsem.data.dataset import Dataset
+from qsem.data.options import as_names
 from qsem.data.reader import with_columns
 from qsem.engine.search.solution import Solution
 from qsem.errors import listing, quote
-from qsem.estimation.career_clusters import career_clusters, changing_terms
+from qsem.estimation.career_clusters import career_clusters, changing_terms, outcome_relations
 from qsem.estimation.problem import Estimates, Methods, Problem, SummarisedChunk, TTest
 from qsem.estimation.shared_papers import Excess, excess_of
 from qsem.model.design import Design
+from qsem.model.events import event_years
 from qsem.model.model import Model
 from qsem.model.terms import Term
 from qsem.model.units import unit_names
 from qsem.model.variables import person_values, varies
-from qsem.syntax.table import BETWEEN, COVARIANCE, REGRESSION, Parameter
+from qsem.syntax.table import BETWEEN, COVARIANCE, REGRESSION, Parameter, unique
 from qsem.threads import one_thread
 
 _GROUP = ""  # no effect has this name
@@ -113,8 +115,7 @@ class Clusters:
 def clusters_of(model: Model, dataset: Dataset) -> list[Clusters]:
     """Return each column of units that has covariates. One belongs to its largest units."""
     design = model.design
-    names = columns.all_matching(columns.UNIT, list(map(str, dataset.variables())))
-    names = list(dict.fromkeys([*names, *([design.unit] if design.unit else [])]))
+    names = _unit_columns(model, dataset)
     terms = _terms_of_people(model, dataset) if names else []
     if not terms:
         return []
@@ -133,6 +134,11 @@ def clusters_of(model: Model, dataset: Dataset) -> list[Clusters]:
             found.append(Clusters(column, own_units, constant, effects, people[_GROUP].to_numpy()))
             terms = [term for term in terms if term not in constant]
     return found
+
+
+def _unit_columns(model: Model, dataset: Dataset) -> list[str]:
+    names = columns.all_matching(columns.UNIT, list(map(str, dataset.variables())))
+    return unique([*names, *as_names(model.design.unit)])
 
 
 def influences(clusters: Clusters, estimates: Estimates, chunks: Chunks[SummarisedChunk]) -> Floats:
@@ -206,16 +212,17 @@ def _keys(names: pd.Series) -> np.ndarray:
 
 def _is_constant(term: Term, column: str, people: pd.DataFrame, keys: np.ndarray) -> bool:
     """Return whether the term hardly varies within the units, and not by chance or as their dummies."""
-    values = (
-        people[[effect.name for effect in term.effects]]
-        .assign(unit=keys)
-        .dropna()
-        .set_index("unit")
-    )
-    n_units = values.index.nunique()
-    n_agreeing = len(values) - n_units
-    names_the_units = term.is_dummies and len(term.effects) + 1 >= n_units
-    if column in (one.name for one in term.columns) or names_the_units or n_agreeing == 0:
+    values = people[[effect.name for effect in term.effects]].set_axis(keys).dropna()
+    names_the_units = term.is_dummies and len(term.effects) + 1 >= values.index.nunique()
+    if column in (one.name for one in term.columns) or names_the_units:
+        return False
+    return _hardly_vary(values)
+
+
+def _hardly_vary(values: pd.DataFrame) -> bool:
+    """Return whether people's values, indexed by their unit, agree there by more than chance."""
+    n_agreeing = len(values) - values.index.nunique()
+    if n_agreeing == 0:
         return False
     within = ((values - values.groupby(level=0).transform("mean")) ** 2).sum().sum() / n_agreeing
     shares = values.value_counts(normalize=True)
@@ -302,23 +309,24 @@ def _by_groups(rows: dict[int, str], estimates: Estimates) -> dict[frozenset[int
 def _with_career_clusters(
     model: Model, dataset: Dataset, chunks: Chunks[SummarisedChunk], estimates: Estimates
 ) -> Estimates:
-    """Cluster the errors of paper covariates by researcher, or by unit if a model has many."""
+    """Cluster the errors of paper covariates and of relations between a paper's outcomes."""
     terms = changing_terms(model, dataset)
     names = {effect.name for term in terms for effect in term.all_effects}
+    relations = outcome_relations(model)
     weights = estimates.structure.values.weights
+
+    def is_of_papers(row: Parameter) -> bool:
+        return row in relations or (row.op == REGRESSION and row.rhs in names)
+
     rows = [
         place
         for place, row in enumerate(estimates.structure.table.rows)
-        if row.op == REGRESSION and row.rhs in names and weights[place].any()
+        if is_of_papers(row) and weights[place].any()
     ]
     if not rows:
         return estimates
     parameters = np.flatnonzero(weights[rows].any(axis=0))
-    noun, clusters = "researcher", None
-    if model.design.unit is not None:
-        units = _smallest_units(unit_names(dataset.careers(), model.design.unit))
-        if units.nunique() >= _MANY_UNITS:
-            noun, clusters = model.design.unit, pd.Series(_keys(units), units.index)
+    noun, clusters = _clusters_of_careers(model, dataset)
     root, freedoms = career_clusters(estimates, parameters, chunks, clusters)
     estimates = _clustered(estimates, parameters[freedoms > 0], root[freedoms > 0])
 
@@ -332,6 +340,30 @@ def _with_career_clusters(
     problem = estimates.problem
     labels = dict.fromkeys(problem.shown(problem.table.rows[row].rhs) for row in sorted(thin_rows))
     return _noted(estimates, f"An effect that rests on one {noun} has none: {listing(labels, 5)}.")
+
+
+def _clusters_of_careers(model: Model, dataset: Dataset) -> tuple[str, pd.Series | None]:
+    """Return what the clusters are called, and each researcher's if they are units.
+
+    They are units if an event befalls whole units at once, or if the model has many.
+    """
+    unit = model.design.unit
+    event = model.specification.event
+    names = _unit_columns(model, dataset) if event else list(as_names(unit))
+    if not names:
+        return "researcher", None
+    careers = with_columns(dataset, names).careers()
+    units = _units_of(names, careers)
+    for column in sorted(names, key=lambda name: units[name].nunique()):
+        own_units = _smallest_units(units[column])
+        keys = _keys(own_units)
+        is_shared = False
+        if event and column != event:
+            years = pd.DataFrame({event: np.nan_to_num(event_years(careers, event))})
+            is_shared = _hardly_vary(years.set_axis(keys))
+        if is_shared or (column == unit and own_units.nunique() >= _MANY_UNITS):
+            return column, pd.Series(keys, own_units.index)
+    return "researcher", None
 
 
 def _with_clusters(

@@ -146,7 +146,8 @@ class GradientLoadings:
     def information(self, directions: Floats) -> Floats:
         """Return what each one's papers say along these directions, as (researchers, directions).
 
-        The directions (parameters, directions) move only means. Any drift is left aside.
+        The directions (parameters, directions) move means, and the covariances of a paper's outcomes.
+        Any drift is left aside.
         """
         members = self._members
         point = self._solution.maximum.point
@@ -160,6 +161,16 @@ class GradientLoadings:
                 if outcome in works.outcomes and len(works.covariates):
                     squares = map(works.papers.covariate_squares, slopes[works.covariates].T)
                     information += np.column_stack(list(squares)) / errors[:, None]
+        for works in members.sets:
+            if len(works.outcomes) > 1:
+                variables = self._moments.ram.within[works.outcomes]
+                cells = np.ix_(variables, variables)
+                jacobian = self._moments.covariance_jacobian().T[cells]
+                changes = (jacobian @ directions[self._moments.ram.covariance_parameters]).T
+                relative = np.linalg.solve(self._moments.covariance[cells], changes)
+                information += np.outer(
+                    works.counts, np.einsum("dij,dji->d", relative, relative) / 2
+                )
         return information
 
     def _residuals(

@@ -16,7 +16,7 @@ from qsem.data.careers import distinct_papers
 from qsem.data.dataset import Dataset
 from qsem.data.writer import as_csv, delimited_text
 from qsem.errors import ModelError, listing
-from qsem.estimation.career_clusters import changing_terms
+from qsem.estimation.career_clusters import changing_terms, outcome_relations
 from qsem.estimation.dependence import clusters_of
 from qsem.estimation.fitting import fit_model
 from qsem.estimation.problem import Methods
@@ -156,7 +156,10 @@ def cautions_on_errors(
             f"{opening}. They take researchers to be independent, but these share papers, so the "
             "errors are too small. Report those of qsem.fit with se='auto', which allow for that."
         )
-    changing = ", ".join(ascii(term.title) for term in changing_terms(model, dataset))
+    titles = [term.title for term in changing_terms(model, dataset)]
+    for row in outcome_relations(model):
+        titles.append(" ".join(model.labels.get(part, part) for part in (row.lhs, row.op, row.rhs)))
+    changing = ", ".join(map(ascii, dict.fromkeys(titles)))
     if changing and not robust:
         cautions.append(
             f"{opening} for {changing}. A person's papers of one period share more than Q, so these "

@@ -195,8 +195,8 @@ def _outcome_sentences(analysis: Analysis) -> list[str]:
             )
     areas = discrimination(analysis)
     sentences.append(
-        f"On these people, the AUC is {areas['model']:.3f} for the model, {areas['h_index']:.3f} for the "
-        f"h-index and {areas['total_citations']:.3f} for total citations."
+        f"On these people, the AUC is {areas['model']:.3f} for the model, {areas['h_index']:.3f} "
+        f"for the h-index and {areas['total_citations']:.3f} for total citations."
     )
     return sentences
 

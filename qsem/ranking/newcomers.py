@@ -30,6 +30,8 @@ from qsem.ranking.model.scoring import Population, RankingModel, unseen_effects
 from qsem.ranking.results.table import Context, Ranking, rank_people
 from qsem.text import joined
 
+_IN_PRESS = 2  # so many papers may be cited before their year has begun
+
 
 def rank_newcomers(
     model: RankingModel,
@@ -77,6 +79,13 @@ def _last_year(model: RankingModel, careers: Careers, counts_to_date: bool) -> i
         researcher = careers.papers["researcher"].iloc[row]
         advice = f"It ends in {fitted}. Correct the year"
         raise unseen_error(researcher, f"year {quote(int(years[row]))}", advice)
+    is_cited_later = (years > fitted) & (careers.papers["citations"].to_numpy() > 0)
+    if (last_year_of(careers) or fitted) > fitted and np.count_nonzero(is_cited_later) > _IN_PRESS:
+        raise DataError(
+            f"The reference's counts end in {fitted}, but {is_cited_later.sum():,} of these papers are "
+            f"from {fitted + 1} and have been cited. So they seem to be from a later download, in "
+            "which all papers have gained. Download both at one time."
+        )
     return fitted
 
 
@@ -184,6 +193,12 @@ def _check_counted_alike(population: Population, careers: Careers, counts_to_dat
         raise DataError(
             f"The reference counts citations as '{fitted}' and these papers as '{new}'. Count "
             "them over the same time."
+        )
+    if population.window and not new:
+        raise DataError(
+            f"The reference counts citations as '{population.window}', and nothing says that these "
+            f"papers do. If so, name their column {quote(population.window)}. Counts to date would get "
+            "too high a score."
         )
 
 

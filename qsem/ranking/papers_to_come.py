@@ -154,7 +154,7 @@ class PaperRates:
             counts = rates_at(z)._typical_of(earlier).counts(earlier, later_years)
             return float(_log_probabilities(counts, n_later).sum() - z @ z / 2)
 
-        z = np.zeros(len(_PRIORS))
+        z: Floats = np.zeros(len(_PRIORS))
         if later_years.any():
             z, _ = normal_approximation(log_density, z)
         return rates_at(z)._typical_of(output)

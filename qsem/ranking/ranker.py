@@ -252,6 +252,12 @@ class Ranker:
                     NoteKind.METHOD,
                 )
             )
+        if self.analysis.model.has_drift and self._request is None:
+            remarks.append(
+                Note(
+                    "The ranking is of whole careers. Only a forecast uses drift.", NoteKind.METHOD
+                )
+            )
         if self.analysis.model.for_counts and self._request is not None:
             remarks.append("A forecast is in the default family, whatever the fit's family is.")
         return remarks

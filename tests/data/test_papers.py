@@ -3,6 +3,7 @@
 import export_files
 import numpy as np
 import pandas as pd
+import polars
 import pytest
 from export_files import RECORDS, WRITERS, A
 
@@ -273,6 +274,18 @@ def test_blanks_are_judged_in_each_file_and_in_all(blank_for_zero):
         qsem.read([table.head(30).assign(researcher="other"), blank])
     with pytest.raises(qsem.DataError, match="never 0"):
         qsem.read([pd.DataFrame({"researcher": n, "citations": [n, None]}) for n in range(1, 9)])
+
+
+def test_blanks_for_the_zeros_of_one_person():
+    table = qsem.simulate.q_model(30, seed=1, mean_q=1.0)[["researcher", "citations"]]
+    person = table["researcher"].mode()[0]
+    is_blank = (table["researcher"] == person) & (table["citations"] == 0)
+    joined = table.assign(citations=table["citations"].mask(is_blank))
+    for data in (joined, polars.from_pandas(joined)):
+        with pytest.raises(qsem.DataError, match=f"rows of '{person}', where it is never 0"):
+            qsem.fit(data)
+    at_random = table.assign(citations=table["citations"].mask(table.index % 10 == 0))
+    assert len(qsem.read(at_random).papers) == len(table)
 
 
 def test_blanks_in_a_wide_table():

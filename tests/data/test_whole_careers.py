@@ -74,9 +74,20 @@ def test_lists_that_stop_at_a_page_beside_longer_ones(sizes, n_cut):
 @pytest.mark.parametrize(
     "name", ["faculty_openalex.csv", "dutch_social_science.csv.gz", "physicists.csv.gz"]
 )
-def test_real_careers_by_falling_count_pass(real_data, name):
+def test_real_careers_by_falling_count(real_data, name):
     papers = qsem.read(real_data / name).papers
-    assert cut_people(qsem.read(papers.sort_values("citations", ascending=False))) == []
+    # One Dutch profile has only its first page: 20 papers, of which the least cited has 42.
+    expected = ["d344"] if "dutch" in name else []
+    assert cut_people(qsem.read(papers.sort_values("citations", ascending=False))) == expected
+
+
+def test_one_first_page_among_whole_lists():
+    table = falling_lists([200, 15, 30, 45, 60])
+    page = table[table["researcher"] == 0].head(20)
+    table = pd.concat([page, table[table["researcher"] > 0]])
+    assert cut_people(qsem.read(table)) == cut_people(qsem.read(page)) == [0]
+    notes = qsem.read(table.sample(frac=1, random_state=0)).notes
+    assert "exactly 20 papers, and none is little cited" in " ".join(notes)
 
 
 def test_an_allowed_cut_stays_in_sight(tmp_path, few_draws):

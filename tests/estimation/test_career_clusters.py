@@ -141,3 +141,31 @@ def test_a_covariate_that_whole_units_nearly_share_has_errors_of_the_right_size(
         rows.append(fit.parameters.set_index("rhs").loc["x", ["est", "se"]])
     table = pd.DataFrame(rows)
     assert table["se"].mean() == pytest.approx(table["est"].std(), rel=0.3)
+
+
+@pytest.mark.parametrize(("syntax", "op"), [("impact ~ m; m ~ z", "~"), ("impact ~~ m", "~~")])
+def test_relations_between_the_outcomes_of_a_paper_get_the_sandwich(syntax, op):
+    papers = qsem.simulate.q_model(1000, seed=1, var_drift=0.6)
+    random = np.random.default_rng(0)
+    times = papers["year"] - papers.groupby("researcher")["year"].transform("mean")
+    trends = random.normal(size=1000)[papers["researcher"].factorize()[0]] * times / 8
+    papers["z"] = random.normal(size=len(papers))
+    papers["m"] = trends + random.normal(size=len(papers))
+    relation = f"level == 1 and op == '{op}' and lhs != rhs and rhs != 'z'"
+    default, observed, robust = (
+        qsem.fit(papers, syntax, year_effects=False, se=se).parameters.query(relation)["se"].item()
+        for se in ("auto", "observed", "robust")
+    )
+    assert robust > 1.2 * observed
+    assert default == pytest.approx(robust, rel=0.01)
+
+
+def test_an_event_of_whole_departments_is_clustered_by_them():
+    papers = qsem.simulate.q_model(120, seed=1, var_drift=0.2, n_units=12)
+    papers = papers.rename(columns={"unit": "department"})
+    for column in ("department", "researcher"):
+        codes, _ = papers[column].factorize()
+        fit = qsem.fit(
+            papers.assign(move=np.where(codes % 2, 2004 + codes % 7, np.nan)), event="move"
+        )
+        assert f"clustered by {column}" in " ".join(fit.notes)

@@ -110,6 +110,26 @@ def test_windows_must_agree(papers):
     fit = qsem.fit(papers.rename(columns={"citations": "c10"}))
     with pytest.raises(qsem.QsemError, match="'c10' and these papers as 'c5'"):
         fit.rank(papers.rename(columns={"citations": "c5"}))
+    with pytest.raises(qsem.QsemError, match="nothing says that these papers do"):
+        fit.rank(papers)
+
+
+def test_newcomers_of_a_later_download():
+    papers = qsem.simulate.q_model(60, seed=1, recency_loss=1.5)
+    last_year = papers["year"].max()
+    fit = qsem.fit(papers[papers["year"] < last_year], year_effects=True)
+    with pytest.raises(qsem.DataError, match="seem to be from a later download"):
+        fit.rank(papers)
+    in_press = papers["citations"].where(papers["year"] < last_year, 0)
+    assert len(fit.rank(papers[["researcher", "year"]].assign(citations=in_press))) == 60
+
+
+def test_options_that_contradict_each_other(papers, command, tmp_path):
+    with pytest.raises(qsem.ModelError, match="year effects are turned off"):
+        qsem.fit(papers, year_effects=False).rank(adjust="year")
+    with pytest.raises(qsem.ModelError, match="A built model has"):
+        qsem.fit(papers, qsem.build_model(papers, drift=True), drift=False)
+    assert "always lets Q drift" in command("forecast", tmp_path, "--no-drift", code=2).stderr
 
 
 def test_newcomers_in_other_forms(papers, tmp_path):

@@ -140,7 +140,23 @@ def careers_of(
         spans = np.full(len(researchers), np.nan)
         spans[rows.periods["owner"]] = rows.periods["span"]
         researchers.insert(2, "academic_age", spans)
-    return careers, rows.papers.index, total([*(part.findings for part in parts), findings])
+    findings = total([*(part.findings for part in parts), findings])
+    if findings.n_unexplained_blanks:
+        findings = _with_owners_of_blanks(findings, careers)
+    return careers, rows.papers.index, findings
+
+
+def _with_owners_of_blanks(findings: Findings, careers: Careers) -> Findings:
+    """Add who has empty counts beside known ones, and what those are."""
+    counts = careers.papers["citations"].to_numpy()
+    shares = np.bincount(careers.owners, np.isnan(counts)) / np.bincount(careers.owners)
+    has_both = (shares > 0) & (shares < 1)
+    beside = counts[has_both[careers.owners]]
+    return findings._replace(
+        with_blanks=labels_of(careers.researchers[has_both]),
+        n_zeros_beside_blanks=int(np.count_nonzero(beside == 0)),
+        n_cited_beside_blanks=int(np.count_nonzero(beside > 0)),
+    )
 
 
 def _identified_rows(parts: list[Records]) -> tuple[IdentifiedRows, list[str]]:

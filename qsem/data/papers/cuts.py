@@ -16,6 +16,7 @@ from qsem.data.careers import Careers, labels_of, remarks_in
 from qsem.data.formats.databases import WEB_OF_SCIENCE
 from qsem.data.table import Table, table_of_rows
 from qsem.errors import DataError, counted, listing
+from qsem.grouping import Owners
 
 CUT = "list_is_cut"
 ALLOWED_CUT = "list_seems_cut"
@@ -23,6 +24,9 @@ ALLOWED_CUT = "list_seems_cut"
 WHY_A_CUT_MATTERS = "A part of a career gives a wrong score, above all if it holds the best papers."
 
 _PAGE_SIZES = (20, 100, 500, 1_000)
+# A whole career has little cited papers. So its lowest count is never so many times everyone else's.
+_FAR_ABOVE = 3
+_NO_TAIL = "and none is little cited"
 _MOST_NAMED = 30
 _NO_COINCIDENCE = 0.001  # as a chance
 _WHERE_THE_REST_IS: dict[str | None, str] = {
@@ -53,17 +57,30 @@ def cut_at_a_page(
         do_several_fall = is_falling.sum() >= max(2, len(people) / 2)
         is_longest = size == sizes.max()
         sign = "and nobody has more" if is_longest else "like other lists here"
+        stop = f"it stops at exactly {size:,} papers, the most cited first"
+        lacks_tail = lists.min(axis=1) > _FAR_ABOVE
+        if lacks_tail.any():
+            is_comparable = (sizes >= size / 2) & ~np.isin(sizes, _PAGE_SIZES)
+            lowest = Owners(owners, len(sizes)).lowest(np.nan_to_num(counts))[is_comparable]
+            lacks_tail = lists.min(axis=1) > _FAR_ABOVE * (lowest.max(initial=0) + 1)
+
         if do_several_fall and (is_longest or _are_too_many(int(is_falling.sum()), size, sizes)):
-            reason = f"it stops at exactly {size:,} papers, the most cited first, {sign}"
-            reasons |= dict.fromkeys(people[is_falling], reason)
+            reasons |= dict.fromkeys(people[is_falling], f"{stop}, {sign}")
+        elif (is_falling & lacks_tail).any():
+            reasons |= dict.fromkeys(people[is_falling & lacks_tail], f"{stop}, {_NO_TAIL}")
         elif do_several_fall or (is_longest and (len(people) > 1 or is_falling.any())):
-            who = listing(people, _MOST_NAMED) if len(people) <= _MOST_NAMED else "many researchers"
-            notes.append(
-                f"The lists of {who} have exactly {size:,} papers, "
-                f"{sign if is_longest else 'the most cited first'}. If a source cut them there, get "
-                "the rest, since a person's best papers are no career."
-            )
+            notes.append(_weak_sign(people, size, sign if is_longest else "the most cited first"))
+        elif lacks_tail.any():
+            notes.append(_weak_sign(people[lacks_tail], size, _NO_TAIL))
     return reasons, notes
+
+
+def _weak_sign(people: pd.Index, size: int, sign: str) -> str:
+    who = listing(people, _MOST_NAMED) if len(people) <= _MOST_NAMED else "many researchers"
+    return (
+        f"The lists of {who} have exactly {size:,} papers, {sign}. If a source cut them there, get "
+        "the rest, since a person's best papers are no career."
+    )
 
 
 def _are_too_many(n_lists: int, size: int, sizes: Ints) -> bool:

@@ -152,6 +152,10 @@ def adjustments_of(
     A category or year gets an effect only if `fewest_researchers` have it. Unless the family
     `converts_baselines`, they get a slope like any number.
     """
+    if YEAR in asked_for and analysis.model.specification.year_effects is False:
+        raise ModelError(
+            "adjust= names the year, but year effects are turned off. Drop one of them."
+        )
     terms = terms_of_fit(analysis)
     kept_terms = [term for term in terms if len(term.columns) > 1 or not term.is_dummies]
     categories = [term.title for term in terms if term not in kept_terms and not term.is_years]

@@ -90,7 +90,10 @@ class Mixture:
             low = np.where(excess < 0, values, low)
             high = np.where(excess > 0, values, high)
             proposed = values - excess / np.maximum(density, _LEAST_RANGE)
-            steps = np.where((low <= proposed) & (proposed <= high), proposed, (low + high) / 2) - values
+            steps = (
+                np.where((low <= proposed) & (proposed <= high), proposed, (low + high) / 2)
+                - values
+            )
             values += steps
             if np.abs(steps).max() < _QUANTILE_TOLERANCE:
                 break
