@@ -71,8 +71,9 @@ def change_over_time(model: ForecastModel) -> Remark:
 def agreement_of_years(observed: Observed) -> Remark:
     """Say whether the scores from odd and from even years differ as much as their ranges allow."""
     papers = observed.papers.counted
-    odd_means, odd_weights = _means_of(observed, papers.years % 2 == 1)
-    even_means, even_weights = _means_of(observed, papers.years % 2 == 0)
+    remainders = papers.years % 2
+    odd_means, odd_weights = _means_of(observed, remainders == 1)
+    even_means, even_weights = _means_of(observed, remainders == 0)
     has_both = (odd_weights >= 1) & (even_weights >= 1)
     n_people = int(has_both.sum())
     if n_people < _FEWEST_PEOPLE:

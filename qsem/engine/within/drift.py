@@ -31,19 +31,6 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Residuals:
-    """Impact less the covariates' effects. The means and the squares are (researchers,)."""
-
-    dated: Floats  # (dated papers,) around each researcher's dated mean
-    undated: Floats  # (undated papers,) around their undated mean
-    cell_sums: Floats  # (cells,) of the deviations from each researcher's dated mean
-    dated_means: Floats
-    undated_means: Floats
-    dated_squares: Floats  # around those means
-    undated_squares: Floats
-
-
-@dataclass(frozen=True)
 class DriftPapers:
     """The papers of one outcome. Their columns are impact and then the x covariates."""
 
@@ -78,7 +65,7 @@ class DriftPapers:
         """The sums (cells, 1 + x) of the columns."""
         from scipy.sparse import csr_array, hstack
 
-        blocks = [csr_array(self._impact_sums[:, None])]
+        blocks = [csr_array(self.impact_sums[:, None])]
         if self.dated.covariates is not None:
             weights = self.dated.weighted(np.ones(len(self.dated.owners)))
             blocks.append(self.cells.sparse_sums(self.dated.covariates.matrix, weights))
@@ -106,43 +93,54 @@ class DriftPapers:
         """The scatter of the columns within researchers, of the dated and of the undated papers."""
         return self.dated.scatter(), self.undated.scatter()
 
-    def residuals(self, slopes: Floats) -> Residuals:
-        """Return the sums of impact less the effects of these slopes (x,)."""
-        if len(slopes) == 0:
-            return self._impact_as_residuals
-        return self._residuals(self.cell_sums @ np.append(1.0, -slopes), slopes)
+    @cached_property
+    def impact(self) -> "Residuals":
+        """Impact itself, for papers whose effects have been taken out."""
+        return Residuals(self, np.zeros(0))
 
     @cached_property
-    def _impact_sums(self) -> Floats:
+    def impact_sums(self) -> Floats:
+        """The sums (cells,) of impact."""
         return self.cells.sums(self.dated.weighted(self.dated.outcomes[:, 0]))
 
+
+class Residuals:
+    """Impact less the effects of some slopes (x,). Means and squares are (researchers,)."""
+
+    def __init__(self, papers: DriftPapers, slopes: Floats) -> None:
+        self._slopes = slopes
+        self._rows = (papers.dated, papers.undated)
+        self.column_weights = np.append(1.0, -slopes)
+        self.dated_means = papers.dated_means @ self.column_weights
+        self.differences = (
+            papers.differences @ self.column_weights
+        )  # of the undated means from those
+        sums = papers.cell_sums @ self.column_weights if len(slopes) else papers.impact_sums
+        # These are the sums (cells,) of the deviations from the dated means.
+        self.cell_sums = sums - papers.cells.counts * papers.cells.spread(self.dated_means)
+
     @cached_property
-    def _impact_as_residuals(self) -> Residuals:
-        return self._residuals(self._impact_sums, np.zeros(0))
+    def squares(self) -> list[Floats]:
+        """The squares of the dated and of the undated papers, each around their own means."""
+        return [
+            Owners(rows.owners, len(rows.counts)).sums(rows.weighted(self._of(rows) ** 2))
+            for rows in self._rows
+        ]
 
-    def _residuals(self, cell_sums: Floats, slopes: Floats) -> Residuals:
-        dated_means = self.dated_means @ np.append(1.0, -slopes)
-        dated, undated = (rows.residuals(slopes[None])[:, 0] for rows in (self.dated, self.undated))
-        return Residuals(
-            dated=dated,
-            undated=undated,
-            cell_sums=cell_sums - self.cells.counts * self.cells.spread(dated_means),
-            dated_means=dated_means,
-            undated_means=self.undated.outcome_means[:, 0] - self.undated.covariate_means @ slopes,
-            dated_squares=_squares(self.dated, dated),
-            undated_squares=_squares(self.undated, undated),
-        )
+    @cached_property
+    def products(self) -> list[Floats]:
+        """The same deviations' products (researchers, x) with the covariates."""
+        return [rows.covariate_products(self._of(rows)) for rows in self._rows]
 
-
-def _squares(papers: PaperRows, residuals: Floats) -> Floats:
-    return Owners(papers.owners, len(papers.counts)).sums(papers.weighted(residuals**2))
+    def _of(self, rows: PaperRows) -> Floats:
+        return rows.residuals(self._slopes[None])[:, 0]
 
 
 class WeighedResiduals(NamedTuple):
-    """One column's means and scatter, with the terms that its derivatives use again."""
+    """One column's means, with the terms that its scatter and its derivatives use again."""
 
+    residuals: Residuals
     means: Floats  # (researchers,)
-    squares: Floats  # (researchers,)
     solved: Floats  # (cells,) times the ratio, it is the estimate of the drift
 
 
@@ -209,8 +207,9 @@ class Weighing:
         """Return what the papers say about the lasting Q, in units of luck."""
         rows = self.papers.dated
         if rows.covariates is None:  # one column needs no matrices
-            means, squares, _ = self.weigh(self.papers.residuals(np.zeros(0)))
-            return rows.weighed_evidence(self.weights, means[:, None], np.array([[squares.sum()]]))
+            weighed = self.weigh(self.papers.impact)
+            squares = self.squares(weighed).sum().reshape(1, 1)
+            return rows.weighed_evidence(self.weights, weighed.means[:, None], squares)
         scatter = self.scatter() if has_scatter else np.zeros((0, 0))
         return rows.weighed_evidence(self.weights, self.means, scatter)
 
@@ -226,34 +225,53 @@ class Weighing:
         return scatter - self.ratio * self.chain.products(papers.steps, len(scatter))
 
     def weigh(self, residuals: Residuals) -> WeighedResiduals:
-        """Return the means and each researcher's scatter, for one column."""
+        """Return each researcher's mean of one column."""
         cells = self.papers.cells
         solved = self.chain.solve(residuals.cell_sums)
         shifts = -self.ratio * cells.totals(cells.counts * solved) / self.dated_weights
-        differences = residuals.undated_means - residuals.dated_means
-        means = residuals.dated_means + shifts + self.undated_shares * differences
-
-        squares = residuals.dated_squares + self.undated_weight * residuals.undated_squares
-        squares += cells.n_papers * self.undated_shares * differences**2
-        squares -= self.ratio * cells.totals(residuals.cell_sums * solved)
-        squares -= self.dated_weights * shifts**2
-
-        return WeighedResiduals(means, squares, solved - cells.spread(shifts) * self.solved_counts)
-
-    def covariate_products(self, residuals: Residuals, weighed: WeighedResiduals) -> Floats:
-        """Return the weighed scatters (researchers, x) of that column with each covariate."""
-        papers = self.papers
-        n_dated = papers.dated.counts
-        # How far each paper's residual exceeds its drift and the mean, times its weight.
-        undated_sums = (
-            self.undated_shares * n_dated * (residuals.undated_means - residuals.dated_means)
+        means = residuals.dated_means + shifts + self.undated_shares * residuals.differences
+        return WeighedResiduals(
+            residuals, means, solved - cells.spread(shifts) * self.solved_counts
         )
-        undated = (undated_sums / np.maximum(papers.undated.counts, 1))[papers.undated.owners]
-        undated += self.undated_weight * residuals.undated
-        in_cells = self.ratio * papers.cells.centred(weighed.solved)
-        in_cells += papers.cells.spread(undated_sums / np.maximum(n_dated, 1))
-        dated = residuals.dated - in_cells[papers.cells.paper_cells]
-        return papers.dated.covariate_products(dated) + papers.undated.covariate_products(undated)
+
+    def squares(self, weighed: WeighedResiduals) -> Floats:
+        """Return each researcher's scatter of that column."""
+        cells = self.papers.cells
+        residuals = weighed.residuals
+        dated, undated = residuals.squares
+        between_both = cells.n_papers * self.undated_shares * residuals.differences**2
+        of_drift = self.ratio * cells.totals(residuals.cell_sums * weighed.solved)
+        return dated + self.undated_weight * undated + between_both - of_drift
+
+    def slope_gradients(self, weighed: WeighedResiduals, pulls: Floats) -> Floats:
+        """Return luck times each researcher's gradient by the slopes, (researchers, x).
+
+        That is their weighed scatter of the residuals with the covariates, plus their weighed means of
+        the covariates times the `pulls` (researchers,).
+        """
+        papers = self.papers
+        of_differences, of_cells = self._factors(weighed, pulls)
+        columns = pulls[:, None] * papers.dated_means + of_differences[:, None] * papers.differences
+        columns += papers.cells.contrasts(of_cells, papers.cell_sums)
+        dated, undated = weighed.residuals.products
+        return columns[:, 1:] + dated + self.undated_weight * undated
+
+    def slope_gradient(self, weighed: WeighedResiduals, pulls: Floats) -> Floats:
+        """Return the sum (x,) of those, which takes no pass over the papers."""
+        papers = self.papers
+        of_differences, of_cells = self._factors(weighed, pulls)
+        dated, undated = papers.scatters
+        columns = (dated + self.undated_weight * undated) @ weighed.residuals.column_weights
+        columns += pulls @ papers.dated_means + of_differences @ papers.differences
+        return (columns + papers.cells.centred(of_cells) @ papers.cell_sums)[1:]
+
+    def _factors(self, weighed: WeighedResiduals, pulls: Floats) -> tuple[Floats, Floats]:
+        """Return what the papers' `differences` and `cell_sums` count in those gradients."""
+        cells = self.papers.cells
+        of_differences = self.undated_shares * (
+            pulls + cells.n_papers * weighed.residuals.differences
+        )
+        return of_differences, cells.spread(pulls) * self.gains - self.ratio * weighed.solved
 
     @cached_property
     def _dated_means(self) -> Floats:
@@ -320,7 +338,7 @@ def q_of_cells(weighing: Weighing, prior_means: Floats, ratios: Floats) -> tuple
     The arrays (researchers,) are the mean and the variance of the lasting part's prior.
     """
     cells = weighing.papers.cells
-    weighed = weighing.weigh(weighing.papers.residuals(np.zeros(0)))
+    weighed = weighing.weigh(weighing.papers.impact)
     shares, variances = shrinkage(
         cells.spread(weighing.weights), cells.spread(ratios), -weighing.gains, _variances(weighing)
     )

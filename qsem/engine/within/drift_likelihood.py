@@ -40,7 +40,7 @@ def _observe(papers: DriftPapers, parameters: Floats, prior: Normal) -> "DriftOb
     luck, variance, persistence = parameters[:_N_VARIANCES]
     if not luck > 0:
         raise np.linalg.LinAlgError
-    residuals = papers.residuals(parameters[_N_VARIANCES:])
+    residuals = Residuals(papers, parameters[_N_VARIANCES:])
     centre = _Terms(Weighing(papers, variance / luck, persistence), residuals)
     return DriftObservation(parameters, _Expansion(centre))
 
@@ -50,29 +50,27 @@ class _Terms:
 
     def __init__(self, weighing: Weighing, residuals: Residuals) -> None:
         self.weighing = weighing
-        self.residuals = residuals
-        self._weighed = weighing.weigh(residuals)
+        self.weighed = weighing.weigh(residuals)
         log_determinants = weighing.log_determinants - np.log(weighing.errors)
-        terms = [log_determinants, self._weighed.squares, self._weighed.means, weighing.errors]
+        terms = [
+            log_determinants,
+            weighing.squares(self.weighed),
+            self.weighed.means,
+            weighing.errors,
+        ]
         self.values = np.array(terms)  # (4, researchers)
 
     def moved(self, ratio_step: float, persistence_step: float) -> "_Terms":
         """Return the terms of the same residuals under another drift."""
         ratio = self.weighing.ratio + ratio_step
         persistence = self.weighing.persistence + persistence_step
-        return _Terms(Weighing(self.weighing.papers, ratio, persistence), self.residuals)
+        return _Terms(Weighing(self.weighing.papers, ratio, persistence), self.weighed.residuals)
 
-    @cached_property
-    def covariates(self) -> Floats:
-        """The weighed means (researchers, x) of the covariates."""
-        return self.weighing.means[:, 1:]
-
-    @cached_property
-    def products(self) -> Floats:
-        """The weighed products (researchers, x) of the covariates with the residuals' deviations."""
+    def by_slopes(self, pulls: Floats) -> Floats:
+        """Return luck times the gradient (x,) by the slopes."""
         if self.weighing.papers.dated.covariates is None:
-            return self.covariates
-        return self.weighing.covariate_products(self.residuals, self._weighed)
+            return np.zeros(0)
+        return self.weighing.slope_gradient(self.weighed, pulls)
 
 
 class _Expansion:
@@ -103,10 +101,10 @@ class _Expansion:
 
     def by_slopes(self, move: Floats, pulls: Floats) -> Floats:
         """Return luck times the gradient (x,) by the slopes. `pulls` are luck times `by_mean`."""
-        total = self.centre.products.sum(axis=0) + pulls @ self.centre.covariates
+        total = self.centre.by_slopes(pulls)
         if not move.any():
             return total
-        ahead = [terms.products.sum(axis=0) + pulls @ terms.covariates for terms in self._ahead]
+        ahead = [terms.by_slopes(pulls) for terms in self._ahead]
         return total + (move / self._steps) @ (ahead - total)
 
     @cached_property
@@ -154,8 +152,8 @@ class DriftObservation:
 
     def slope_information(self) -> tuple[Floats, Floats]:
         """Return the weighed means of the covariates, and their weighed scatter."""
-        centre = self.expansion.centre
-        return centre.covariates, centre.weighing.scatter()[1:, 1:] / self._luck
+        weighing = self.expansion.centre.weighing
+        return weighing.means[:, 1:], weighing.scatter()[1:, 1:] / self._luck
 
     def gradient(self, by_mean: Floats, by_variance: Floats) -> Floats:
         """Return the gradient by the three variance parameters and by the slopes."""
@@ -165,7 +163,9 @@ class DriftObservation:
     def researcher_gradients(self, by_mean: Floats, by_variance: Floats) -> Floats:
         """Return each researcher's part of that gradient."""
         centre = self.expansion.centre
-        by_slopes = centre.products / self._luck + by_mean[:, None] * centre.covariates
+        by_slopes = (
+            centre.weighing.slope_gradients(centre.weighed, self._luck * by_mean) / self._luck
+        )
         return np.hstack([self._by_variances(by_mean, by_variance), by_slopes])
 
     def nearby(self, parameters: Floats, prior: Normal) -> "DriftObservation":

@@ -176,7 +176,7 @@ def people_of(subjects: Subjects) -> pd.DataFrame:
     names = list(map(printable, display_names(table.reset_index())))
     fields = {
         "name": names,
-        "id": [printable(str(id_)) for id_ in table.index],
+        "id": [printable(str(id_)) for id_ in table.index.tolist()],
         "about": _about(subjects, names),
         "top": _texts(table["p_top"], percent),
         "top_in_words": _texts(table["p_top"], in_percent),
@@ -236,7 +236,7 @@ def _reasons(subjects: Subjects, side: str) -> list[str]:
     table = subjects.tables[side].rename(columns={"times_typical": "score"})
 
     def rows_with(facts: pd.DataFrame) -> Iterable[Any]:
-        return table.join(facts.iloc[subjects.order].set_axis(table.index)).itertuples()
+        return table.join(facts.iloc[subjects.order].set_axis(table.index)).itertuples(index=False)
 
     if basis.outlook is not None:
         first_year = basis.outlook.years[0] - _RECENT_YEARS
@@ -253,7 +253,7 @@ def _reasons(subjects: Subjects, side: str) -> list[str]:
 def _about(subjects: Subjects, names: list[str]) -> list[str]:
     """Return what stands under each name: any id that it does not show, and the department or field."""
     researchers = subjects.careers.researchers.iloc[subjects.order]
-    ids = map(str, researchers.index)
+    ids = map(str, researchers.index.tolist())
     parts = [["" if id_ in name else id_ for id_, name in zip(ids, names, strict=True)]]
     for column in _first_columns(researchers.columns, UNIT, FIELD)[:1]:
         parts.append(list(researchers[column].astype(str).where(researchers[column].notna(), "")))
@@ -369,26 +369,28 @@ def _papers(
     subjects: Subjects, explanation: Explanation, pulls: Floats | None, people: Ints
 ) -> dict[str, RowsByPerson]:
     """Return these people's papers, and the `movers` among them, which pull most on a forecast."""
-    owners = subjects.careers.owners
-    is_wanted = np.isin(owners, people)
-    papers = subjects.papers[is_wanted]
+    rows = np.flatnonzero(np.isin(subjects.careers.owners, people))
+    owners = subjects.careers.owners[rows]
+    papers = subjects.papers.take(rows)
     about = pd.Series("", papers.index, dtype=object)
     for name in _first_columns(papers.columns, JOURNAL, TYPE, FIELD):
-        about += (papers[name].astype(str) + ", ").where(papers[name].notna(), "")
+        about += (", " + papers[name].astype(str)).where(papers[name].notna(), "")
     table = papers.filter(["year", "citations"]).assign(
         title=titles_of(papers),
-        about=about.str.removesuffix(", "),
-        usual=np.maximum(explanation.usual[is_wanted], 0),
-        departure=explanation.departures[is_wanted],
+        about=about.str.removeprefix(", "),
+        usual=np.maximum(explanation.usual[rows], 0),
+        departure=explanation.departures[rows],
     )
-    lists = {"papers": _rows_by_person(table, owners[is_wanted])}
+    lists = {"papers": _rows_by_person(table, owners)}
     if pulls is not None:
-        sizes = pd.Series(np.abs(pulls[is_wanted]))
-        places = sizes.groupby(owners[is_wanted]).rank(method="first", ascending=False)
-        is_mover = ((places <= _N_MOVERS) & (sizes > 0)).to_numpy()
-        directions = np.where(pulls[is_wanted][is_mover] > 0, "raises it", "lowers it")
-        movers = table[is_mover].assign(about=directions)
-        lists["movers"] = _rows_by_person(movers, owners[is_wanted][is_mover])
+        pulls = pulls[rows]
+        by_size = np.argsort(-np.abs(pulls), kind="stable")
+        by_size = by_size[pulls[by_size] != 0]
+        movers = np.sort(pd.Series(by_size).groupby(owners[by_size]).head(_N_MOVERS))
+        directions = np.where(pulls[movers] > 0, "raises it", "lowers it")
+        lists["movers"] = _rows_by_person(
+            table.iloc[movers].assign(about=directions), owners[movers]
+        )
     return lists
 
 

@@ -164,11 +164,14 @@ class _PersonQ:
         return loadings
 
     def records(self) -> Floats:
-        """A record is all that the evidence says about one researcher."""
-        parts = [self._lasting.weights, self._lasting.means, self._lasting.covariates]
-        if self._drift is not None:
-            parts += [self._drift.estimates, self._drift.variances, self._drift.covariances]
-        return np.column_stack(parts)
+        """A record is all that the evidence says about one researcher.
+
+        One sum stands for the many columns. Its factors are irrational, so unequal rows differ in it.
+        """
+        loadings = self.loadings(np.arange(len(self.variances)))
+        factors = np.exp(np.arange(loadings.shape[1]) / loadings.shape[1])
+        parts = [self._lasting.weights, self._lasting.means, self.intercepts, self.variances]
+        return np.column_stack([*parts, loadings @ factors])
 
     def sharing(self) -> Sharing | None:
         """Papers that were shared in the past do not make the drift to come the same."""
@@ -324,7 +327,7 @@ class JointPosterior:
         ends = np.ceil(np.array([LOWER, UPPER]) * n_draws).astype(int) - 1
         record_ranks = np.ascontiguousarray(ranks[first_of_record])
         record_ranks.sort()
-        lower, upper = record_ranks[:, ends].T
+        lower, upper = record_ranks[:, ends].T.astype(np.int32)
         mean_top_counts = np.add.reduceat(top_counts, first_of_record) / n_tied
         # The chances of all people must sum to the number of places in the top.
         chances = np.minimum(mean_top_counts * top / (mean_top_counts @ n_tied), 1)
@@ -387,8 +390,8 @@ def _drawn_ranks(
 ) -> tuple[Ints, Floats]:
     """Return the ranks (people, draws), and how often each is expected in the top (people,)."""
     normals, first_normals = _even_normals(n_draws, n_people, random)
-    ranks = np.empty((n_draws, n_people), dtype=np.int32)
-    places = np.arange(n_people, 0, -1, dtype=np.int32)
+    places = np.arange(n_people, 0, -1, dtype=np.int16 if n_people < 2**15 else np.int32)
+    ranks: Ints = np.empty((n_draws, n_people), dtype=places.dtype)
     top_counts = np.zeros(n_people)
     start = 0
     for block in blocks:

@@ -233,9 +233,9 @@ def display_names(rows: pd.DataFrame) -> list[str]:
     """Return each row's name if it has one, with its id if several have it. The ids come first."""
     ids = rows.iloc[:, 0].astype(str)
     if "name" not in rows:
-        return list(ids)
+        return ids.tolist()
     names = rows["name"].astype(str).where(rows["name"].notna(), ids)
-    return list(names.mask(names.duplicated(keep=False), names + " (" + ids + ")"))
+    return names.mask(names.duplicated(keep=False), names + " (" + ids + ")").tolist()
 
 
 def _not_one_person(

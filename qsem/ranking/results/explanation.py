@@ -18,6 +18,7 @@ import pandas as pd
 
 from qsem.arrays import Floats, Ints
 from qsem.engine.within.papers import PaperRows
+from qsem.grouping import Owners
 from qsem.ranking.forecast import ForecastModel
 from qsem.ranking.model.papers import CountedPapers
 from qsem.ranking.model.posterior import JointPosterior
@@ -54,30 +55,22 @@ def explanation_of(basis: ModelBasis) -> Explanation:
     log_multiples = observed.papers.log_multiples(observed.parameters)
     usual = family.usual_citations(typical, log_multiples)
 
-    papers = pd.DataFrame(
-        {
-            "impact": counted.impact,
-            "usual": usual,
-            "log_usual": np.log1p(usual),
-            "departure": family.converted(counted.impact, log_multiples) - typical,
-            "n_above": counted.impact > np.log1p(np.maximum(usual, 0)),
-            "n_lost": 1 - counted.shares,
-        },
-        counted.rows,
-        dtype=float,
-    ).reindex(range(len(basis.careers.papers)))
-    by_person = papers.groupby(basis.careers.owners)
-    people = by_person[["n_above", "n_lost"]].sum().astype({"n_above": int})
-    people["n_counted"] = by_person["impact"].count()
-    people["own"] = own_multiples(basis, observed.adjusted_rows)
+    by_person = Owners(counted.owners, counted.n_researchers)
+    log_usual = np.log1p(np.maximum(usual, 0))
     average_citations = family.usual_citations(typical, np.zeros(1))[0]
-    people["level"] = np.exp(by_person["log_usual"].mean()) / (average_citations + 1)
-    people["middle"] = np.expm1(by_person["impact"].median())
-    return Explanation(
-        usual=papers["usual"].to_numpy(),
-        departures=papers["departure"].to_numpy(),
-        people=people,
-    )
+    people = {
+        "n_counted": counted.n_papers,
+        "n_above": by_person.sums(1.0 * (counted.impact > log_usual)).astype(int),
+        "n_lost": by_person.sums(1 - counted.shares),
+        "own": own_multiples(basis, observed.adjusted_rows),
+        "level": np.exp(by_person.sums(np.log1p(usual)) / counted.n_papers)
+        / (average_citations + 1),
+        "middle": np.expm1(pd.Series(counted.impact).groupby(counted.owners).median()),
+    }
+    by_paper = np.full((2, len(basis.careers.papers)), np.nan)
+    by_paper[0, counted.rows] = usual
+    by_paper[1, counted.rows] = family.converted(counted.impact, log_multiples) - typical
+    return Explanation(by_paper[0], by_paper[1], pd.DataFrame(people))
 
 
 def own_multiples(basis: Basis, rows: PaperRows) -> Floats:
