@@ -7,6 +7,7 @@ its own. Python's time is that of the call, on a DataFrame and after the imports
 the peak memory are those of the whole process, on a CSV file. It needs Linux.
 
 The word `start` gives instead what each command spends on starting, beside importing pandas and SciPy.
+The word `goals` sets the features that real careers need beside the multiples that they should reach.
 """
 
 import argparse
@@ -71,6 +72,17 @@ STARTED_COMMANDS = (
     "simulate -n 100 --out new.csv",
 )
 N_STARTS = 5
+
+# The researchers, and the most times the group-by of 20,000 that a feature should take.
+GOALS = {
+    "fit, drift": (20_000, 15),
+    "fit, units that hardly differ": (20_000, 15),
+    "forecast": (20_000, 30),
+    "report": (20_000, 45),
+    "check": (2_000, 12),
+    "compare families": (2_000, 15),
+}
+N_ROUNDS = 5
 
 
 class Feature(NamedTuple):
@@ -256,16 +268,25 @@ def print_starts(folder):
         print(f"| {command} | {median(starts):.2f} | {median(ratios):.2f} |", flush=True)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("words", nargs="*", default=[""])
-    parser.add_argument("--researchers", type=int, action="append")
-    arguments = parser.parse_args()
-    if arguments.words == ["start"]:
-        with tempfile.TemporaryDirectory() as root:
-            print_starts(inputs(Path(root), "usual", FEW))
-        return
-    sizes = arguments.researchers or [2_000, 20_000]
+def print_goals(root):
+    """Print the median times of some rounds, in each of which the floor is timed too."""
+    print("| feature | people | seconds | times the floor | goal |\n|" + " --- |" * 5)
+    for name, (n_researchers, goal) in GOALS.items():
+        feature = FEATURES[name]
+        folders = [inputs(root, feature.shape, size) for size in (FEW, n_researchers)]
+        large = [folders[0], inputs(root, feature.shape, 20_000)]
+        rounds = [
+            (in_python(feature.python, folders)[0], in_python(GROUP_BY, large)[0])
+            for _ in range(N_ROUNDS)
+        ]
+        seconds, floor = map(median, zip(*rounds, strict=True))
+        print(
+            f"| {name} | {n_researchers:,} | {seconds:.2f} | {seconds / floor:.0f} | {goal} |",
+            flush=True,
+        )
+
+
+def print_features(root, words, sizes):
     titles = [
         title
         for size in sizes
@@ -273,13 +294,28 @@ def main():
     ]
     print(f"| feature | {' | '.join(titles)} |\n|{' --- |' * (1 + len(titles))}")
     floors = {}
-    with tempfile.TemporaryDirectory() as root:
-        for name, feature in FEATURES.items():
-            if any(word in name for word in arguments.words):
-                cells = [
-                    cell for size in sizes for cell in row_of(feature, Path(root), size, floors)
-                ]
-                print(f"| {name} | {' | '.join(cells)} |", flush=True)
+    for name, feature in FEATURES.items():
+        if any(word in name for word in words):
+            cells = [cell for size in sizes for cell in row_of(feature, root, size, floors)]
+            print(f"| {name} | {' | '.join(cells)} |", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("words", nargs="*", default=[""])
+    parser.add_argument("--researchers", type=int, action="append")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as name:
+        root = Path(name)
+        # An installed package has its bytecode, even where Python is told to write none.
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+        os.environ.setdefault("PYTHONPYCACHEPREFIX", str(root / "bytecode"))
+        if arguments.words == ["start"]:
+            print_starts(inputs(root, "usual", FEW))
+        elif arguments.words == ["goals"]:
+            print_goals(root)
+        else:
+            print_features(root, arguments.words, arguments.researchers or [2_000, 20_000])
 
 
 if __name__ == "__main__":

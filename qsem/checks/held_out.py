@@ -1,5 +1,6 @@
 """Comparing the families by cross-validation: how well each predicts the counts of held-out papers."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -10,8 +11,8 @@ from qsem.data.careers import Careers
 from qsem.data.dataset import Dataset
 from qsem.engine.search.optimizer import NotConvergedError
 from qsem.engine.search.solving import held_out_logliks
-from qsem.errors import ModelError, QsemError
-from qsem.estimation.problem import all_summaries
+from qsem.errors import ConvergenceError, ModelError, QsemError
+from qsem.estimation.problem import Methods, all_summaries
 from qsem.estimation.solving import not_converged
 from qsem.model.builder import build
 from qsem.model.design import Design
@@ -29,7 +30,11 @@ from qsem.threads import one_thread
 N_FOLDS = 5
 _NEVER = -1  # the fold of a paper that is never held out
 
-_N_NODES = 41
+_N_NODES = 21
+_MANY_PAPERS = 10_000
+# Beside a lead or a standard error of this size, the error of rough fits does not matter.
+_CLEAR_LEAD = 1e-3
+_LARGE_ERROR = 2e-4
 
 
 @one_thread()
@@ -44,7 +49,17 @@ def compare_families(analysis: Analysis, seed: Seed) -> pd.DataFrame:
     n_held_out = np.bincount(careers.owners[folds != _NEVER], minlength=len(careers.researchers))
     if np.count_nonzero(n_held_out) < 2:
         raise ModelError("There are too few papers to hold any out.")
-    return _comparison_table(_cross_validate(model, careers, folds), n_held_out)
+
+    def compared(methods: Methods) -> pd.DataFrame:
+        return _comparison_table(_cross_validate(model, careers, folds, methods), n_held_out)
+
+    # Rough fits take half the time. They cannot decide a close call, and may fail if Q hardly varies.
+    if n_held_out.sum() >= _MANY_PAPERS:
+        with suppress(ConvergenceError):
+            table = compared(Methods(is_rough=True))
+            if table["difference"].iloc[1] < -_CLEAR_LEAD or table["se"].iloc[1] > _LARGE_ERROR:
+                return table
+    return compared(Methods())
 
 
 def families_text(table: pd.DataFrame) -> Text:
@@ -109,13 +124,15 @@ def _keep_categories_cited(folds: Ints, design: Design, careers: Careers) -> Non
         folds[cited[by_category.transform("nunique") == 1]] = _NEVER
 
 
-def _cross_validate(model: Model, careers: Careers, folds: Ints) -> dict[str, Floats]:
+def _cross_validate(
+    model: Model, careers: Careers, folds: Ints, methods: Methods
+) -> dict[str, Floats]:
     """Return, by family, each researcher's log-probability summed over the folds."""
     counts = np.expm1(careers.papers["impact"].to_numpy()).round()
     n_researchers = len(careers.researchers)
     totals: dict[str, Floats] = {family: np.zeros(n_researchers) for family in FAMILY_TITLES}
     count_fits = {
-        family: analyse(_in_family(model, family), Dataset.of(careers))
+        family: analyse(_in_family(model, family), Dataset.of(careers), methods)
         for family in FAMILY_TITLES
         if family != LOGNORMAL
     }
@@ -172,9 +189,7 @@ def under_count_family(whole_fit: Analysis, kept_fit: Analysis) -> Floats:
     estimates = whole_fit.estimates
     kept = all_summaries(kept_fit.chunks)
     try:
-        by_group = held_out_logliks(
-            whole_fit.model.family, estimates.solution, all_summaries(whole_fit.chunks), kept
-        )
+        by_group = held_out_logliks(estimates.solution, all_summaries(whole_fit.chunks), kept)
     except NotConvergedError as error:
         raise not_converged(estimates.problem) from error
     group_codes = whole_fit.model.design.group_codes(whole_fit.dataset.careers())

@@ -106,8 +106,10 @@ def luck_by_q(parts: Decomposition) -> Measurement:
     q = papers.for_papers(parts.standardized_q)[papers.shows_luck]
 
     def points() -> Points:
-        means, squares = binned(papers.for_papers(parts.means)[papers.shows_luck], luck**2)
-        return means, squares * parts.luck_variance
+        has_several = papers.n_papers > 1
+        n_papers = papers.n_papers[has_several]
+        squares = papers.means(parts.deviations**2)[has_several]
+        return binned(parts.means[has_several], squares * n_papers / (n_papers - 1))
 
     return Measurement(correlation(np.abs(luck), q), points)
 

@@ -34,6 +34,7 @@ class Methods:
     resamples: int | None = None
     engine: str = "native"
     looks_at_dependence: bool = False  # between researchers; only a fit that users see needs that
+    is_rough: bool = False  # for a fit of many counts whose estimates nobody sees
 
     def __post_init__(self) -> None:
         if self.engine not in ("native", "semopy"):

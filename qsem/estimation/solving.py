@@ -18,6 +18,7 @@ from qsem.engine.search.optimizer import NotConvergedError
 from qsem.engine.search.sampling import bootstrap, compressed, with_draws, with_robust_errors
 from qsem.engine.search.solution import NotIdentifiedError, Solution
 from qsem.engine.search.solving import TooLargeError, solve, solve_jointly
+from qsem.engine.within.counts import CountModel
 from qsem.engine.within.drift_likelihood import TooFewYearsError
 from qsem.errors import ConvergenceError, ModelError, counted, listing, quote
 from qsem.estimation.estimability import check_observed
@@ -60,7 +61,8 @@ def estimate(
     linear = _linear_constraints(table, guesses)
     is_linear = len(linear) == len(table.constraints)
     if is_linear:
-        structure, solution = _solve(problem, chunks, constrained(table, guesses[0]), other_program)
+        values = constrained(table, guesses[0])
+        structure, solution = _solve(problem, chunks, values, other_program, methods.is_rough)
     elif methods.se == "bootstrap":
         raise ModelError("The bootstrap needs a model whose == constraints are linear.")
     else:
@@ -84,6 +86,7 @@ def _solve(
     chunks: Chunks[SummarisedChunk],
     values: RowValues,
     other_program: OtherProgram | None = None,
+    is_rough: bool = False,
 ) -> tuple[Structure, Solution]:
     """Maximise the likelihood, with the rows of the table as this function of the parameters."""
     structure = structure_of(problem.table, values)
@@ -98,10 +101,10 @@ def _solve(
         if problem.is_normal:
             estimates = None if other_program is None else other_program(structure)
             return structure, solve(groups, estimates)
-        count_family = None if problem.family == LOGNORMAL else problem.family
+        counts = None if problem.family == LOGNORMAL else CountModel(problem.family, is_rough)
         bar: Any = progress_bar("Fitting", "steps")
         with bar:
-            return structure, solve_jointly(groups, all_summaries(chunks), count_family, bar.update)
+            return structure, solve_jointly(groups, all_summaries(chunks), counts, bar.update)
     except TooFewYearsError as error:
         raise ModelError(
             "Drift needs careers with papers in three years or more"

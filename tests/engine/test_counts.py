@@ -425,3 +425,23 @@ def test_the_noise_of_a_million_papers_does_not_stop_the_search(monkeypatch):
     monkeypatch.setattr(JointObjective, "at", noisy)
     found = qsem.fit(papers, family="negative_binomial").parameters["est"]
     np.testing.assert_allclose(found, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "world",
+    [
+        {"mean_q": 2, "var_q": 0.5, "luck": 1.5, "family": "negative_binomial"},
+        {"mean_q": 2, "var_q": 0.5, "luck": 0.01, "family": "poisson"},
+        {"mean_q": -2, "var_q": 0.02, "luck": 0.3, "family": "poisson"},
+    ],
+    ids=["a clear lead", "a close call", "hardly any differences"],
+)
+def test_rough_fits_do_not_change_a_comparison(world, monkeypatch):
+    fit = qsem.fit(qsem.simulate.q_model(500, seed=1, mean_n=3, **world), year_effects=False)
+    assert fit.n_papers >= 10_000
+    table = fit.compare_families()
+    monkeypatch.setattr("qsem.checks.held_out._MANY_PAPERS", np.inf)
+    in_full = fit.compare_families()
+    assert list(table.index) == list(in_full.index)
+    np.testing.assert_allclose(table["log_probability"], in_full["log_probability"], atol=5e-5)
+    assert ((table["difference"] - in_full["difference"]).abs() <= in_full["se"] / 20).all()

@@ -30,7 +30,7 @@ from qsem.engine.between.researchers import Researchers, gaussian_gradients, one
 from qsem.engine.between.scaling import Scaled
 from qsem.engine.between.units import LinkedUnits, UnitPosterior
 from qsem.engine.ram import ABSENT, Ram, implied
-from qsem.engine.within.counts import count_observer
+from qsem.engine.within.counts import CountModel
 from qsem.engine.within.drift_likelihood import drift_observer
 from qsem.engine.within.evidence import Evidence, Normal, Observation, Observer
 from qsem.engine.within.papers import Summaries
@@ -49,7 +49,7 @@ _AGREEMENT = 1e-6  # of the priors of two successive rounds
 class GroupData:
     """One group's researchers, with their data sorted into the normal ones and the others."""
 
-    def __init__(self, ram: Ram, summaries: Summaries, count_family: str | None) -> None:
+    def __init__(self, ram: Ram, summaries: Summaries, counts: CountModel | None) -> None:
         self.ram = ram
         self.summaries = summaries
         papers = summaries.sets[0].papers
@@ -57,8 +57,8 @@ class GroupData:
         # This is the one place where the model chooses what lies within a career.
         self.observer: Observer | None = None
         self.not_normal = []  # the slots whose evidence depends on the prior
-        if count_family is not None:
-            self.observer = count_observer(count_family, papers)
+        if counts is not None:
+            self.observer = counts.observer(papers)
             self.not_normal.append(CAREER)
         elif ram.has_drift:
             self.observer = drift_observer(papers)
@@ -304,14 +304,15 @@ class JointObjective(Objective):
         self,
         scaled: Scaled,
         summaries: Sequence[Summaries],
-        count_family: str | None = None,
+        counts: CountModel | None = None,
         on_step: Callable[[], object] = lambda: None,
     ) -> None:
         pairs = zip(scaled.rams_in_data_units, summaries, strict=True)
-        groups = [GroupData(ram, members, count_family) for ram, members in pairs]
+        groups = [GroupData(ram, members, counts) for ram, members in pairs]
         normal = [Group(one.ram.without_units, patterns_of(one.normal_data)) for one in groups]
         super().__init__(scaled, normal)
         self.loglik_shift = 0.0
+        self.counts = counts
         self._groups = groups
         self._on_step = on_step
 

@@ -36,7 +36,7 @@ from qsem.engine.search.solution import (
     solution_at,
     start_values,
 )
-from qsem.engine.within.counts import CountObservation, count_observer
+from qsem.engine.within.counts import CountModel, CountObservation
 from qsem.engine.within.drift_likelihood import DriftObservation
 from qsem.engine.within.papers import Summaries
 
@@ -48,6 +48,7 @@ _AGREEMENT = 1e-4  # for another program's estimates: a hundredth of a standard 
 _PAPERS_FOR_ONE_STEP = 200  # for each parameter
 _LARGEST_CHANGE_BY_ONE_STEP = 0.01  # in the log-probability of a held-out paper
 _CLOSE_FOR_A_FOLD = 1e-3  # a thirtieth of a standard error, squared
+_ROUGHLY_A_PAPER = 1e-6  # the log-likelihood that a rough fit may fall short by
 
 _LEAST_FIXED_LUCK = 0.3
 
@@ -83,7 +84,7 @@ def solve(groups: Sequence[Group], estimates: Floats | None = None) -> Solution:
 def solve_jointly(
     groups: Sequence[Group],
     summaries: Sequence[Summaries],
-    count_family: str | None,
+    counts: CountModel | None,
     on_step: Callable[[], object],
 ) -> Solution:
     """Maximise the likelihood of any model, given all its researchers.
@@ -91,16 +92,16 @@ def solve_jointly(
     Under a count family, the one outcome of the groups and their summaries is ln(count + 1).
     """
     ram = groups[0].ram
-    if not (count_family or ram.has_drift or ram.has_units) and summaries[0].outcomes_yes is None:
+    if not (counts or ram.has_drift or ram.has_units) and summaries[0].outcomes_yes is None:
         return solve(groups)
-    objective = JointObjective(rescale(groups), summaries, count_family, on_step)
+    objective = JointObjective(rescale(groups), summaries, counts, on_step)
     cone = Cone([group.ram for group in objective.scaled.groups])
 
     def solution_without(is_left_out: Flags) -> Solution:
         """Fit the log-normal model in which these parameters are 0."""
         kept = np.flatnonzero(~is_left_out)
         rams = [group.ram.by_parameters(kept) for group in groups]
-        if count_family:
+        if counts:
             rams = list(map(_with_some_luck, rams))
         simpler = [Group(ram, group.patterns) for ram, group in zip(rams, groups, strict=True)]
         try:
@@ -111,13 +112,15 @@ def solve_jointly(
     if ram.has_drift:
         is_of_drift = ram.moves(ram.drift)
         return _with_drift(objective, cone, solution_without(is_of_drift), is_of_drift, summaries)
-    if count_family:
+    if counts:
         logarithms = solution_without(np.zeros(cone.n_parameters, dtype=bool))
         start = logarithms.start_nearby()
-        if count_family == "negative_binomial":
+        if counts.family == "negative_binomial":
             shift = _to_log_of_mean([group.ram for group in groups], logarithms.parameters)
             start = start + np.linalg.solve(objective.scaled.basis, shift)
-        solution = solution_at(objective, cone, _climb(objective, cone, start))
+        n_papers = sum(members.sets[0].counts.sum() for members in summaries)
+        close_enough = _ROUGHLY_A_PAPER * n_papers if counts.is_rough else WITHIN_NOISE
+        solution = solution_at(objective, cone, _climb(objective, cone, start, close_enough))
         return replace(solution, lognormal_parameters=logarithms.parameters)
     if ram.has_units:
         is_of_units = ram.moves(ram.unit_covariances)
@@ -148,35 +151,37 @@ def best_fit(groups: Sequence[Group], most_multiplications: float) -> tuple[floa
 
 
 def held_out_logliks(
-    family: str, solution: Solution, everything: Sequence[Summaries], kept: Sequence[Summaries]
+    solution: Solution, everything: Sequence[Summaries], kept: Sequence[Summaries]
 ) -> list[Floats]:
     """Fit only some of a solution's counts, and return the log-probabilities of the others.
 
     Both lists of summaries have the solution's groups and researchers. The result has an array for
     each group, (researchers,), with the log-probability of their other papers given the kept ones.
     """
+    assert isinstance(solution.objective, JointObjective) and solution.objective.counts
+    counts = solution.objective.counts
     n_papers = sum(members.sets[0].counts.sum() for members in everything)
     n_kept = sum(members.sets[0].counts.sum() for members in kept)
     if n_kept >= _PAPERS_FOR_ONE_STEP * len(solution.parameters):
-        logliks, change = _held_out_after_one_step(family, solution, kept)
+        logliks, change = _held_out_after_one_step(counts, solution, kept)
         if abs(change) < _LARGEST_CHANGE_BY_ONE_STEP * (n_papers - n_kept):
             return logliks
 
-    objective = JointObjective(solution.scaled, kept, family)
+    objective = JointObjective(solution.scaled, kept, counts)
     start = solution.start_nearby()
-    maximum = maximise(objective, solution.cone, start, close_enough=_CLOSE_FOR_A_FOLD)
-    point = _checked(objective, maximum).point
+    close_enough = _ROUGHLY_A_PAPER * n_papers if counts.is_rough else _CLOSE_FOR_A_FOLD
+    point = _climb(objective, solution.cone, start, close_enough).point
     logliks = []
     for group, members in enumerate(everything):
         part = objective.knowledge(point, group).observation
         assert isinstance(part, CountObservation)
-        observe = count_observer(family, members.sets[0].papers)
+        observe = counts.observer(members.sets[0].papers)
         logliks.append(observe(part.parameters, part.prior).loglik - part.loglik)
     return logliks
 
 
 def _held_out_after_one_step(
-    family: str, solution: Solution, kept: Sequence[Summaries]
+    counts: CountModel, solution: Solution, kept: Sequence[Summaries]
 ) -> tuple[list[Floats], float]:
     """Return the same after one Newton step from the solution, and the step's change to their sum.
 
@@ -192,7 +197,7 @@ def _held_out_after_one_step(
         known = solution.objective.knowledge(solution.maximum.point, group)
         whole = known.observation
         assert isinstance(whole, CountObservation)
-        observe = count_observer(family, members.sets[0].papers, whole.table)
+        observe = counts.observer(members.sets[0].papers, whole.table)
         part = observe(whole.parameters, whole.prior)
         logliks.append(whole.loglik - part.loglik)
 
@@ -234,9 +239,11 @@ def _search(objective: Objective, cone: Cone, climb_from: Callable[[Floats], Max
     raise NotConvergedError
 
 
-def _climb(objective: JointObjective, cone: Cone, start: Floats) -> Maximum:
+def _climb(
+    objective: JointObjective, cone: Cone, start: Floats, close_enough: float = WITHIN_NOISE
+) -> Maximum:
     """Maximise a joint likelihood."""
-    return _checked(objective, maximise(objective, cone, start, close_enough=WITHIN_NOISE))
+    return _checked(objective, maximise(objective, cone, start, close_enough=close_enough))
 
 
 def _checked(objective: JointObjective, maximum: Maximum) -> Maximum:

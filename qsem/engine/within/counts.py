@@ -18,7 +18,7 @@ Hessian is their posterior covariance plus the posterior mean of the second deri
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -37,6 +37,8 @@ _BATCH_SCORES = 100_000
 # Pairs of a posterior standard deviation and the number of nodes that is enough up to it.
 # The wider a posterior is, the less normal it is.
 NODES_UP_TO_DEVIATION = ((0.2, 7), (0.3, 11), (0.42, 21), (0.6, 41), (np.inf, 81))
+# These err by about 1e-5 a paper, which is enough to compare the families on many papers.
+_ROUGH_NODES = ((0.25, 3), (0.42, 5), (0.6, 11), (np.inf, 21))
 _LONGEST_STEP = 2.0
 _MOST_NEWTON_STEPS = 80
 _MODE_TOLERANCE = 0.03  # in posterior standard deviations
@@ -235,8 +237,10 @@ class CountCareers:
         counts: Ints,
         design: "csr_array | None",
         table: ProbabilityTable | None = None,
+        is_rough: bool = False,
     ) -> None:
         self._family = family
+        self._nodes = _ROUGH_NODES if is_rough else NODES_UP_TO_DEVIATION
         sizes = np.bincount(owners, minlength=n_researchers)
         order = batch_order(owners, sizes)
         self._owners = owners[order]
@@ -286,7 +290,8 @@ class CountCareers:
             variance = variances[researchers] + added_variance[researchers]
             mode, deviation = self._posterior_mode(papers, centres[researchers], variance)
 
-            part = _quadrature(papers, variance, mode, deviation)
+            n_nodes = next(number for limit, number in self._nodes if deviation.max() <= limit)
+            part = _quadrature(papers, variance, mode, deviation, n_nodes)
             loglik[researchers] = part.loglik
             gradient[researchers] = part.gradient
             prior_rows[researchers] = part.prior_rows
@@ -363,16 +368,23 @@ class CountCareers:
         raise np.linalg.LinAlgError
 
 
-def count_observer(
-    family: str, papers: PaperRows, table: ProbabilityTable | None = None
-) -> Callable[[Floats, Normal], CountObservation]:
-    """Return the observer of papers whose one outcome is ln(count + 1)."""
-    counts = np.rint(np.expm1(papers.outcomes[:, 0])).astype(np.intp)
-    design = None if papers.covariates is None else papers.covariates.matrix
-    n_researchers = len(papers.counts)
-    return CountCareers(
-        FAMILIES[family], papers.owners, n_researchers, counts, design, table
-    ).observe
+class CountModel(NamedTuple):
+    """A family of counts, and whether a rough integral over Q will do."""
+
+    family: str
+    is_rough: bool = False
+
+    def observer(
+        self, papers: PaperRows, table: ProbabilityTable | None = None
+    ) -> Callable[[Floats, Normal], CountObservation]:
+        """Return the observer of papers whose one outcome is ln(count + 1)."""
+        counts = np.rint(np.expm1(papers.outcomes[:, 0])).astype(np.intp)
+        design = None if papers.covariates is None else papers.covariates.matrix
+        family = FAMILIES[self.family]
+        n_researchers = len(papers.counts)
+        return CountCareers(
+            family, papers.owners, n_researchers, counts, design, table, self.is_rough
+        ).observe
 
 
 def _variance_to_add(papers: _BatchLikelihood, variance: Floats) -> Floats:
@@ -400,15 +412,13 @@ def _hermite_rule(n_nodes: int) -> tuple[Floats, Floats]:
 
 
 def _quadrature(
-    papers: _BatchLikelihood, variance: Floats, mode: Floats, deviation: Floats
+    papers: _BatchLikelihood, variance: Floats, mode: Floats, deviation: Floats, n_nodes: int
 ) -> _BatchIntegrals:
     """Integrate the careers of one batch.
 
     The prior `variance` and the posterior `mode` and `deviation` are (researchers,).
     """
     batch = papers.batch
-    widest = deviation.max()
-    n_nodes = next(n_nodes for limit, n_nodes in NODES_UP_TO_DEVIATION if widest <= limit)
     nodes, log_weights = _hermite_rule(n_nodes)
     shifts = mode + deviation * nodes  # (nodes, researchers)
 
