@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from qsem.arrays import Floats, Ints
+from qsem.arrays import Flags, Floats, Ints
 
 _SHORTEST_USEFUL_RUN = 4  # rows, on average
 
@@ -23,7 +23,7 @@ def distinct_numbers(numbers: Ints) -> tuple[Ints, Ints]:
     """Return what `np.unique` does with `return_inverse`, for small numbers and without sorting."""
     is_there = np.zeros(numbers.max() + 1, dtype=bool)
     is_there[numbers] = True
-    return np.flatnonzero(is_there), (np.cumsum(is_there) - 1).take(numbers)
+    return np.flatnonzero(is_there), (np.cumsum(is_there) - 1)[numbers]
 
 
 def _stable_order(numbers: Ints) -> Ints:
@@ -58,6 +58,16 @@ class Owners:
             run_lengths = np.diff(self._run_starts, append=self._n_rows)
         counts = np.bincount(self._owners, weights=run_lengths, minlength=self._n_owners)
         return counts.astype(np.intp)
+
+    def rows_of(self, is_wanted: Flags) -> Ints:
+        """Return the rows of the wanted owners, by owner and then in their own order."""
+        runs = np.flatnonzero(is_wanted.take(self._owners))
+        runs = runs[_stable_order(self._owners[runs])]
+        if self._run_starts is None:
+            return runs
+        lengths = np.diff(self._run_starts, append=self._n_rows)[runs]
+        shifts = self._run_starts[runs] - (np.cumsum(lengths) - lengths)
+        return np.repeat(shifts, lengths) + np.arange(lengths.sum())
 
     def sums(self, values: Floats) -> Floats:
         """Return each owner's sum of the values, which have shape (rows,)."""

@@ -264,12 +264,15 @@ def settle_blanks(
     if logarithms or options.amounts:
         return CitationCounts(citations, impact, findings)
 
+    is_unknown = np.isnan(citations)
+    known = citations[~is_unknown] if is_unknown.any() else citations
+    n_zeros = int(np.count_nonzero(known == 0))
     findings = findings._replace(
         n_unexplained_blanks=n_blanks if options.blank is None else 0,
-        n_fractions=int(np.count_nonzero(citations > np.floor(citations))),
-        n_zeros=int(np.count_nonzero(citations == 0)),
-        n_cited=int(np.count_nonzero(citations > 0)),
-        total_citations=float(np.nansum(citations)),
+        n_fractions=int(np.count_nonzero(known > np.floor(known))),
+        n_zeros=n_zeros,
+        n_cited=len(known) - n_zeros,
+        total_citations=float(known.sum()),
     )
     return CitationCounts(citations, impact, findings)
 

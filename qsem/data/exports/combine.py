@@ -49,6 +49,7 @@ from qsem.data.records import Records
 from qsem.data.table import notes_of
 from qsem.data.variables import OWN_COLUMNS
 from qsem.errors import DataError, counted, first_and_more, listing
+from qsem.grouping import Owners
 
 NOT_AN_AUTHOR = "not found among its authors"
 _ALWAYS_KEPT = ["document_type", "n_authors"]
@@ -230,7 +231,7 @@ def _cut_lists(
     owners, ids = pd.factorize(np.where(stated.isna(), whose, stated))
     is_owned = owners >= 0
     at_a_page, notes = cut_at_a_page(
-        counts[is_owned], owners[is_owned], np.bincount(owners[is_owned]), pd.Index(ids)
+        counts[is_owned], Owners(owners[is_owned], len(ids)), pd.Index(ids)
     )
     if reasons:
         notes = []  # the weaker sign would only repeat it

@@ -91,7 +91,7 @@ def careers_of(
     are_lists = all(part.papers.format in OWN_FORMATS and not part.is_wide for part in parts)
     if are_lists and not options.amounts and "simulated" not in rows.papers:
         counts = rows.papers["citations"].to_numpy()
-        cut, cut_notes = cut_at_a_page(counts, rows.owners, rows.n_papers, rows.ids)
+        cut, cut_notes = cut_at_a_page(counts, rows.by_owner, rows.ids)
         notes += cut_notes
         if cut:
             rows = replace(rows, papers=marked(rows.papers, cut))

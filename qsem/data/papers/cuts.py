@@ -37,20 +37,22 @@ _USUAL_ADVICE = "Get the other pages or exports of each list too, and read them 
 
 
 def cut_at_a_page(
-    counts: Floats, owners: Ints, sizes: Ints, ids: pd.Index
+    counts: Floats, owners: Owners, ids: pd.Index
 ) -> tuple[dict[object, str], list[str]]:
     """Return why each list is cut whose length and order show that, and notes on weaker signs.
 
-    `counts` and `owners` have the papers in the order of their source. `sizes` has the length of
-    each list, and `ids` says whose it is.
+    `counts` and `owners` have the papers in the order of their source, and `ids` says whose each
+    list is.
     """
     reasons: dict[object, str] = {}
     notes = []
-    for size in np.intersect1d(_PAGE_SIZES, sizes).tolist():
+    sizes = owners.counts()
+    lowest = np.nan_to_num(owners.lowest(counts))
+    for size in _PAGE_SIZES:
         is_at_size = sizes == size
-        rows = np.flatnonzero(is_at_size[owners])
-        rows = rows[np.argsort(owners[rows], kind="stable")]
-        lists = np.nan_to_num(counts[rows]).reshape(-1, size)
+        if not is_at_size.any():
+            continue
+        lists = np.nan_to_num(counts[owners.rows_of(is_at_size)]).reshape(-1, size)
         is_falling = (np.diff(lists) <= 0).all(axis=1) & (lists[:, 0] > lists[:, -1])
         people = ids[is_at_size]
         # Where hardly any paper is cited, a few among many lists fall by chance.
@@ -58,11 +60,8 @@ def cut_at_a_page(
         is_longest = size == sizes.max()
         sign = "and nobody has more" if is_longest else "like other lists here"
         stop = f"it stops at exactly {size:,} papers, the most cited first"
-        lacks_tail = lists.min(axis=1) > _FAR_ABOVE
-        if lacks_tail.any():
-            is_comparable = (sizes >= size / 2) & ~np.isin(sizes, _PAGE_SIZES)
-            lowest = Owners(owners, len(sizes)).lowest(np.nan_to_num(counts))[is_comparable]
-            lacks_tail = lists.min(axis=1) > _FAR_ABOVE * (lowest.max(initial=0) + 1)
+        is_comparable = (sizes >= size / 2) & ~np.isin(sizes, _PAGE_SIZES)
+        lacks_tail = lists.min(axis=1) > _FAR_ABOVE * (lowest[is_comparable].max(initial=0) + 1)
 
         if do_several_fall and (is_longest or _are_too_many(int(is_falling.sum()), size, sizes)):
             reasons |= dict.fromkeys(people[is_falling], f"{stop}, {sign}")

@@ -94,9 +94,14 @@ class IdentifiedRows:
         )
 
     @cached_property
+    def by_owner(self) -> Owners:
+        """The rows, grouped by researcher."""
+        return Owners(self.owners, len(self.ids))
+
+    @cached_property
     def n_papers(self) -> Ints:
         """Each researcher's number of rows."""
-        return Owners(self.owners, len(self.ids)).counts()
+        return self.by_owner.counts()
 
     @cached_property
     def periods(self) -> pd.DataFrame:
