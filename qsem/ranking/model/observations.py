@@ -14,7 +14,6 @@ from qsem.engine.within.papers import CovariateMatrix, PaperRows
 from qsem.ranking.model.adjustments import Adjustments, baselines_of
 from qsem.ranking.model.effects import columns_of
 from qsem.ranking.model.families import (
-    Citations,
     ExactCounts,
     Family,
     Guesses,
@@ -79,12 +78,8 @@ class AdjustedPapers:
     def observer(self, parameters: Parameters) -> Callable[[Guesses], "Observed"]:
         """Return the function that gives the normal observations for a guess of each paper's Q."""
         log_multiples = self.log_multiples(parameters)
-        observe = parameters.family.observer(self._citations, log_multiples, parameters.luck)
+        observe = parameters.family.observer(self.counted.citations, log_multiples, parameters.luck)
         return lambda guesses: Observed(self, parameters, guesses, observe(guesses))
-
-    @cached_property
-    def _citations(self) -> Citations:
-        return Citations(self.counted.impact)
 
     @cached_property
     def _baselines(self) -> Floats:

@@ -25,6 +25,7 @@ from qsem.errors import DataError, listing, quote
 from qsem.grouping import career_order
 from qsem.model.terms import MISSING, check_plain
 from qsem.model.variables import paper_values
+from qsem.ranking.model.families import Citations
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -211,6 +212,11 @@ class CountedPapers:
     def impact(self) -> Floats:
         """Each one's ln(citations + 1)."""
         return self.careers.papers["impact"].to_numpy()[self.rows]
+
+    @cached_property
+    def citations(self) -> Citations:
+        """Their counts, as the families take them."""
+        return Citations(self.impact)
 
     @property
     def n_researchers(self) -> int:
