@@ -344,3 +344,14 @@ def test_the_h_index_follows_its_definition():
         for _, own in papers.groupby("researcher")["citations"]
     ]
     np.testing.assert_array_equal(citations_and_h_index(qsem.read(papers))[1], expected)
+
+
+def test_later_edits_of_a_frame_do_not_reach_its_careers():
+    table = pd.DataFrame({"researcher": [0, 0, 1, 1], "citations": [1.0, 2, 3, 4], "year": 2000.0})
+    table = table.assign(paper=[5, 6, 7, 8], pages=[1.0, 2, 3, 4])
+    careers = qsem.read(table)
+    expected = careers.papers.copy()
+    table.iloc[0] = 9
+    pd.testing.assert_frame_equal(careers.papers, expected)
+    careers.papers.loc[1, "pages"] = 0
+    assert table.loc[1, "pages"] == 2

@@ -13,7 +13,7 @@ another in one such matrix, so that LAPACK makes each pass in one call.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -95,9 +95,23 @@ class Cells:
         """Return these values (researchers,) for each of their cells."""
         return values.take(self.owners)
 
+    def weighted_totals(self, weights: Floats, values: Any) -> Any:
+        """Return each researcher's sum of these weights (cells,) times the values (cells, ...)."""
+        from scipy.sparse import csr_array
+
+        return csr_array((weights, *self._places), (len(self.starts), len(self))) @ values
+
+    @cached_property
+    def _places(self) -> tuple[Ints, Ints]:
+        return np.arange(len(self), dtype=np.int32), np.append(self.starts, len(self)).astype(
+            np.int32
+        )
+
     def means(self, values: Floats) -> Floats:
         """Return the means (researchers,) of these values (cells,) over each one's papers."""
-        return self.totals(values * self.counts) / np.where(self.n_papers > 0, self.n_papers, 1)
+        return self.weighted_totals(self.counts, values) / np.where(
+            self.n_papers > 0, self.n_papers, 1
+        )
 
     def centred(self, values: Floats) -> Floats:
         """Return these values (cells,) less their mean over each researcher's papers."""
@@ -108,10 +122,7 @@ class Cells:
 
         Each cell has a weight. The weights are centred in place of the sums, which so stay sparse.
         """
-        from scipy.sparse import csr_array
-
-        rows = (self.centred(weights), np.arange(len(self)), np.append(self.starts, len(self)))
-        return (csr_array(rows, (len(self.starts), len(self))) @ sums).toarray()
+        return self.weighted_totals(self.centred(weights), sums).toarray()
 
     @cached_property
     def lag_shares(self) -> Floats:
@@ -169,18 +180,23 @@ class Chain:
         if not abs(persistence) < 1:
             raise np.linalg.LinAlgError
         self._cells = cells
+        self._ratio = ratio
         # These small arrays are indexed by the gap. A gap of 0 parts two careers.
         gaps = np.arange(1, cells.gaps.max() + 1)
-        correlations = np.append(0.0, persistence**gaps)
-        self._renewed = 1 - correlations**2  # the share of the variance that is new
+        self._correlations = np.append(0.0, persistence**gaps)
+        self._renewed = 1 - self._correlations**2  # the share of the variance that is new
+        self._pivots, self._multipliers = _factored(*self._bands())
 
+    def _bands(self) -> tuple[Floats, Floats]:
+        """Return the diagonal of P, and the entries next to it."""
+        gaps = self._cells.gaps
         # Each two neighbours add a 2 by 2 block to T, whose entries go by their gap.
-        to_next = (1 / self._renewed - 1).take(cells.gaps)
-        self._diagonal = to_next.copy()
-        self._diagonal[1:] += to_next[:-1]
-        self._diagonal += 1 + ratio * cells.counts
-        self._next_to_it = (-correlations / self._renewed).take(cells.gaps[:-1])
-        self._pivots, self._multipliers = _factored(self._diagonal, self._next_to_it)
+        to_next = (1 / self._renewed).take(gaps)
+        diagonal = self._ratio * self._cells.counts
+        diagonal += to_next
+        to_next -= 1
+        diagonal[1:] += to_next[:-1]
+        return diagonal, (-self._correlations / self._renewed).take(gaps[:-1])
 
     def solve(self, sums: Floats) -> Floats:
         """Return inv(P) @ sums, for sums of the shape (cells,) or (cells, columns)."""
@@ -205,13 +221,16 @@ class Chain:
     @property
     def log_determinants(self) -> Floats:
         """Each researcher's ln|P| - ln|T|."""
-        return self._cells.totals(np.log(self._pivots * self._renewed.take(self._cells.gaps)))
+        factors = self._renewed.take(self._cells.gaps)
+        factors *= self._pivots
+        return self._cells.totals(np.log(factors, out=factors))
 
     @cached_property
     def inverse_diagonal(self) -> Floats:
         """The diagonal of inv(P). It follows from a pass in each direction."""
-        backward_pivots, _ = _factored(self._diagonal[::-1], self._next_to_it[::-1])
-        return 1 / (self._pivots + backward_pivots[::-1] - self._diagonal)
+        diagonal, next_to_it = self._bands()
+        backward_pivots, _ = _factored(diagonal[::-1].copy(), next_to_it[::-1])
+        return 1 / (self._pivots + backward_pivots[::-1] - diagonal)
 
     def draw(self, random: np.random.Generator) -> Floats:
         """Draw values (cells,) whose covariance matrix is inv(P)."""
@@ -221,12 +240,15 @@ class Chain:
 
 
 def _factored(diagonal: Floats, next_to_it: Floats) -> tuple[Floats, Floats]:
-    """Return the diagonal of D and the entries below that of L, where the matrix is L D L'."""
+    """Return the diagonal of D and the entries below that of L, where the matrix is L D L'.
+
+    They take the place of the arguments.
+    """
     from scipy.linalg.lapack import dpttrf
 
     if len(diagonal) == 1:
         next_to_it = np.zeros(1)  # SciPy takes no empty array
-    pivots, multipliers, failure = dpttrf(diagonal, next_to_it)
+    pivots, multipliers, failure = dpttrf(diagonal, next_to_it, overwrite_d=True, overwrite_e=True)
     if failure:
         raise np.linalg.LinAlgError
     return pivots, multipliers

@@ -141,7 +141,8 @@ class WeighedResiduals(NamedTuple):
 
     residuals: Residuals
     means: Floats  # (researchers,)
-    solved: Floats  # (cells,) times the ratio, it is the estimate of the drift
+    shifts: Floats  # (researchers,) of the dated papers' means by the weighing
+    solved: Floats  # (cells,) from the sums around the plain means
 
 
 class Weighing:
@@ -168,7 +169,8 @@ class Weighing:
         # Where there are no papers, 1 stands in for their number. It then cancels.
         self.has_dated = cells.n_papers > 0
         self._n_dated = np.where(self.has_dated, cells.n_papers, 1.0)
-        self.dated_weights = self._n_dated - ratio * cells.totals(cells.counts * self.solved_counts)
+        lost_to_drift = ratio * cells.weighted_totals(cells.counts, self.solved_counts)
+        self.dated_weights = self._n_dated - lost_to_drift
 
         self.correlation = Polynomial(
             papers.cells.lag_shares if correlation is None else [correlation]
@@ -228,11 +230,14 @@ class Weighing:
         """Return each researcher's mean of one column."""
         cells = self.papers.cells
         solved = self.chain.solve(residuals.cell_sums)
-        shifts = -self.ratio * cells.totals(cells.counts * solved) / self.dated_weights
+        shifts = -self.ratio * cells.weighted_totals(cells.counts, solved) / self.dated_weights
         means = residuals.dated_means + shifts + self.undated_shares * residuals.differences
-        return WeighedResiduals(
-            residuals, means, solved - cells.spread(shifts) * self.solved_counts
-        )
+        return WeighedResiduals(residuals, means, shifts, solved)
+
+    def drifts(self, weighed: WeighedResiduals) -> Floats:
+        """Return the estimate of the drift in each cell."""
+        shifts = self.papers.cells.spread(weighed.shifts)
+        return self.ratio * (weighed.solved - shifts * self.solved_counts)
 
     def squares(self, weighed: WeighedResiduals) -> Floats:
         """Return each researcher's scatter of that column."""
@@ -240,7 +245,8 @@ class Weighing:
         residuals = weighed.residuals
         dated, undated = residuals.squares
         between_both = cells.n_papers * self.undated_shares * residuals.differences**2
-        of_drift = self.ratio * cells.totals(residuals.cell_sums * weighed.solved)
+        of_drift = self.ratio * cells.weighted_totals(residuals.cell_sums, weighed.solved)
+        of_drift += self.dated_weights * weighed.shifts**2
         return dated + self.undated_weight * undated + between_both - of_drift
 
     def slope_gradients(self, weighed: WeighedResiduals, pulls: Floats) -> Floats:
@@ -271,7 +277,8 @@ class Weighing:
         of_differences = self.undated_shares * (
             pulls + cells.n_papers * weighed.residuals.differences
         )
-        return of_differences, cells.spread(pulls) * self.gains - self.ratio * weighed.solved
+        moved = weighed._replace(shifts=weighed.shifts - pulls / self.dated_weights)
+        return of_differences, -self.drifts(moved)
 
     @cached_property
     def _dated_means(self) -> Floats:
@@ -343,8 +350,7 @@ def q_of_cells(weighing: Weighing, prior_means: Floats, ratios: Floats) -> tuple
         cells.spread(weighing.weights), cells.spread(ratios), -weighing.gains, _variances(weighing)
     )
     departures = cells.spread(weighed.means - prior_means)
-    drifts = weighing.ratio * weighed.solved
-    return cells.spread(prior_means) + shares * departures + drifts, variances
+    return cells.spread(prior_means) + shares * departures + weighing.drifts(weighed), variances
 
 
 def future_drift(weighing: Weighing, future: Future) -> PredictedDrift:
