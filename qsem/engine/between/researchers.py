@@ -111,7 +111,7 @@ class Researchers:
         if self.unit_posterior is not None:
             means, _ = self.unit_posterior
             first = first + np.einsum("rak,rk->ra", self.unit_pulls, means)
-            second = second + self._uncertain_pulls @ self.unit_pulls.transpose(0, 2, 1)
+            second = second + _product(self._uncertain_pulls, self.unit_pulls.transpose(0, 2, 1))
         return SlotGradients(first, (_outer(first, first) + second) / 2)
 
     def gradient(self, by_slots: SlotGradients) -> Floats:
@@ -153,7 +153,7 @@ class Researchers:
     @cached_property
     def _uncertain_pulls(self) -> Floats:
         assert self.unit_posterior is not None
-        return self.unit_pulls @ self.unit_posterior[1]
+        return _product(self.unit_pulls, self.unit_posterior[1])
 
     def _posterior(self, variable: int, expected: Floats) -> Normal:
         covariances = self.batch.between @ self.moments.covariance[variable]
@@ -255,7 +255,12 @@ def _within_gradients(moments: Moments, works: WorkSet, first_paper_covariate: i
 
 def _outer(left: Floats, right: Floats) -> Floats:
     """Return the outer product of each two rows."""
-    return np.einsum("ra,rb->rab", left, right)
+    return _product(left[:, :, None], right[:, None])
+
+
+def _product(left: Floats, right: Floats) -> Floats:
+    """Return the products of many tiny matrices. In this layout, that is far quicker than `@`."""
+    return np.einsum("rab,rbc->rac", np.asfortranarray(left), np.asfortranarray(right))
 
 
 def _sums(codes: Ints, values: Floats, size: int) -> Floats:
