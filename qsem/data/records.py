@@ -38,6 +38,7 @@ N_EXAMPLES = 10  # that a table or a chunk gives of each finding
 _LARGEST_SHARE = 1 / 20  # of bad years, and of empty counts in a column without a zero
 _A_FEW = 2  # so many bad years in one of several files, or empty counts, are no sign of anything
 _MANY_EMPTY = 20
+_NO_COINCIDENCE = 0.001  # as a chance
 _FEWEST_SCORES = 10
 _LARGEST_MEAN_OF_SCORES = 3.0
 
@@ -69,10 +70,10 @@ class Findings(NamedTuple):
     n_cited: int = 0
     total_citations: float = 0.0
     count_columns: list[str] = []
-    # Of those researchers who have such blanks: their names, and their known counts.
-    with_blanks: list[str] = []
-    n_zeros_beside_blanks: int = 0
-    n_cited_beside_blanks: int = 0
+    # The name, the blanks and the known counts of each researcher who has both, but no 0.
+    never_zero: list[tuple[str, int, int]] = []
+    n_blanks_beside_zeros: int = 0  # in the careers that have a 0
+    n_rows_beside_zeros: int = 0
 
     n_years: int = 0  # filled cells
     n_bad_years: int = 0
@@ -105,12 +106,11 @@ def check_findings(findings: Findings, source: str, is_a_part: bool = False) -> 
     n_blanks = findings.n_unexplained_blanks
     are_many = n_blanks >= _MANY_EMPTY or n_blanks > _LARGEST_SHARE * (n_blanks + n_cited)
     if findings.n_zeros == 0 and n_cited > 0 and n_blanks > _A_FEW and are_many:
-        raise _blanks_error(findings, source, f" of {n_blanks + n_cited:,} rows, and never 0")
-    # A table that is joined from several sources may leave only some people's zeros blank.
-    expected_zeros = findings.n_cited_beside_blanks * findings.n_zeros / max(n_cited, 1)
-    if findings.n_zeros_beside_blanks == 0 and min(n_blanks, expected_zeros) > _A_FEW:
-        people = listing(sorted(findings.with_blanks), 3)
-        raise _blanks_error(findings, source, f" rows of {people}, where it is never 0")
+        raise _blanks_error(findings, source, f"{n_blanks:,} of {n_blanks + n_cited:,} rows")
+    for name, n_own, n_known in sorted(findings.never_zero):
+        if _may_be_zeros(findings, n_own, n_known):
+            rows = f"{n_own:,} of the {n_own + n_known:,} rows of {quote(name)}"
+            raise _blanks_error(findings, source, rows)
 
     if findings.n_bad_years > max(_LARGEST_SHARE * findings.n_years, _A_FEW if is_a_part else 0):
         raise DataError(
@@ -121,10 +121,23 @@ def check_findings(findings: Findings, source: str, is_a_part: bool = False) -> 
         )
 
 
-def _blanks_error(findings: Findings, source: str, where: str) -> DataError:
+def _may_be_zeros(findings: Findings, n_blanks: int, n_known: int) -> bool:
+    """Return whether a career lacks the others' zeros, and has more blanks than chance gives them.
+
+    That happens in a table that is joined from several sources.
+    """
+    from scipy.special import bdtrc
+
+    expected_zeros = n_known * findings.n_zeros / findings.n_cited
+    usual_share = (findings.n_blanks_beside_zeros + 1) / (findings.n_rows_beside_zeros + 2)
+    chance = bdtrc(n_blanks - 1, n_blanks + n_known, usual_share) * len(findings.never_zero)
+    return bool(min(n_blanks, expected_zeros) > _A_FEW and chance < _NO_COINCIDENCE)
+
+
+def _blanks_error(findings: Findings, source: str, rows: str) -> DataError:
     return DataError(
-        f"Column {quote(findings.count_columns[0])} of {source} is empty in "
-        f"{findings.n_unexplained_blanks:,}{where}. If those papers are uncited, give "
+        f"Column {quote(findings.count_columns[0])} of {source} is empty in {rows}, and never 0 "
+        "there. If those papers are uncited, give "
         'qsem.read(..., blank="zero") or --blank zero. If their counts are not known, give '
         'blank="unknown" or --blank unknown.'
     )

@@ -82,9 +82,9 @@ def read_sources(
     sources = listed(source)
     folders = [path for path in paths_among(sources) if path.is_dir()]
     singles, notes = _without_folders(sources, other_files)
-    check_files(paths_among(sources))
     files = paths_among(singles)
     fetched_folders = [folder for folder in folders if (folder / MANIFEST).is_file()]
+    check_files(fetched_folders or files)
     if fetched_folders:
         from qsem.data.fetched import read_fetched
 

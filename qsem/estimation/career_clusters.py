@@ -29,12 +29,43 @@ from qsem.threads import one_thread
 
 _ONE_PERSON_DECIDES = 0.9  # as the sum of h²
 
+# How much likelier a colleague is to have someone's event in the same year, from 0 to 1.
+_LEAST_AGREEMENT = 0.3
+_NEARLY_THE_BEST = 0.8  # a larger unit with this share of the best agreement is preferred
+_FEWEST_PAIRS = 10  # that agree
+
 
 class CareerClusters(NamedTuple):
     """The clustered errors of some scaled parameters."""
 
     root: Floats  # (parameters, any number) of their covariance
     freedoms: Floats  # (parameters,) by Satterthwaite's method, and 0 if one person decides
+
+
+class SharedEvent(NamedTuple):
+    """A column of units whose people have an event together."""
+
+    column: str
+    units: pd.Series  # of each researcher
+    freedom: int  # one less than the units that have it
+
+
+def shared_event(years: Floats, units: pd.DataFrame) -> SharedEvent | None:
+    """Return the column whose units explain who has an event when, given everyone's year or NaN."""
+    by_year = pd.Series(years).value_counts()
+    chance = by_year @ (by_year - 1) / (by_year.sum() * (len(years) - 1))
+    agreements = {}
+    for column in units.nunique().sort_values(kind="stable").index:
+        together = units.groupby([column, years]).size()
+        n_colleagues = units[column].value_counts()[together.index.get_level_values(0)] - 1
+        n_pairs = together @ (together - 1) / 2
+        if n_pairs >= _FEWEST_PAIRS and chance < 1:
+            share = 2 * n_pairs / (together.to_numpy() @ n_colleagues)
+            agreements[column] = (share - chance) / (1 - chance)
+    for column, agreement in agreements.items():
+        if agreement >= max(_LEAST_AGREEMENT, _NEARLY_THE_BEST * max(agreements.values())):
+            return SharedEvent(column, units[column], units[column][~np.isnan(years)].nunique() - 1)
+    return None
 
 
 def changing_terms(model: Model, dataset: Dataset) -> list[Term]:

@@ -21,16 +21,22 @@ from qsem.data.options import as_names
 from qsem.data.reader import with_columns
 from qsem.engine.search.solution import Solution
 from qsem.errors import listing, quote
-from qsem.estimation.career_clusters import career_clusters, changing_terms, outcome_relations
+from qsem.estimation.career_clusters import (
+    SharedEvent,
+    career_clusters,
+    changing_terms,
+    outcome_relations,
+    shared_event,
+)
 from qsem.estimation.problem import Estimates, Methods, Problem, SummarisedChunk, TTest
 from qsem.estimation.shared_papers import Excess, excess_of
 from qsem.model.design import Design
-from qsem.model.events import event_years
+from qsem.model.events import AFTER_EVENT, event_years
 from qsem.model.model import Model
 from qsem.model.terms import Term
 from qsem.model.units import unit_names
 from qsem.model.variables import person_values, varies
-from qsem.syntax.table import BETWEEN, COVARIANCE, REGRESSION, Parameter, unique
+from qsem.syntax.table import BETWEEN, COVARIANCE, PRODUCT, REGRESSION, Parameter, unique, without
 from qsem.threads import one_thread
 
 _GROUP = ""  # no effect has this name
@@ -213,16 +219,10 @@ def _keys(names: pd.Series) -> np.ndarray:
 def _is_constant(term: Term, column: str, people: pd.DataFrame, keys: np.ndarray) -> bool:
     """Return whether the term hardly varies within the units, and not by chance or as their dummies."""
     values = people[[effect.name for effect in term.effects]].set_axis(keys).dropna()
-    names_the_units = term.is_dummies and len(term.effects) + 1 >= values.index.nunique()
-    if column in (one.name for one in term.columns) or names_the_units:
-        return False
-    return _hardly_vary(values)
-
-
-def _hardly_vary(values: pd.DataFrame) -> bool:
-    """Return whether people's values, indexed by their unit, agree there by more than chance."""
-    n_agreeing = len(values) - values.index.nunique()
-    if n_agreeing == 0:
+    n_units = values.index.nunique()
+    n_agreeing = len(values) - n_units
+    names_the_units = term.is_dummies and len(term.effects) + 1 >= n_units
+    if column in (one.name for one in term.columns) or names_the_units or n_agreeing == 0:
         return False
     within = ((values - values.groupby(level=0).transform("mean")) ** 2).sum().sum() / n_agreeing
     shares = values.value_counts(normalize=True)
@@ -313,28 +313,48 @@ def _with_career_clusters(
     terms = changing_terms(model, dataset)
     names = {effect.name for term in terms for effect in term.all_effects}
     relations = outcome_relations(model)
+    table = estimates.structure.table
     weights = estimates.structure.values.weights
 
     def is_of_papers(row: Parameter) -> bool:
         return row in relations or (row.op == REGRESSION and row.rhs in names)
 
     rows = [
-        place
-        for place, row in enumerate(estimates.structure.table.rows)
-        if is_of_papers(row) and weights[place].any()
+        place for place, row in enumerate(table.rows) if is_of_papers(row) and weights[place].any()
     ]
     if not rows:
         return estimates
     parameters = np.flatnonzero(weights[rows].any(axis=0))
-    noun, clusters = _clusters_of_careers(model, dataset)
+    noun, clusters = "researcher", None
+    if model.design.unit is not None:
+        units = _smallest_units(unit_names(dataset.careers(), model.design.unit))
+        if units.nunique() >= _MANY_UNITS:
+            noun, clusters = model.design.unit, pd.Series(_keys(units), units.index)
     root, freedoms = career_clusters(estimates, parameters, chunks, clusters)
+    kinds = {"paper covariates": terms, "relations between outcomes": relations}
+    subject = " and of ".join(kind for kind in kinds if kinds[kind])
+    estimates = _noted(estimates, f"The errors of {subject} are clustered by {noun}.")
+
+    shared = _shared_event(model, dataset)
+    if shared is not None:
+        noun = shared.column
+        of_event = [row for row in rows if AFTER_EVENT in table.rows[row].rhs.split(PRODUCT)]
+        places = np.flatnonzero(weights[of_event][:, parameters].any(axis=0))
+        by_unit = career_clusters(estimates, parameters[places], chunks, shared.units)
+        # A few units can agree by chance, so their error must not fall below the people's.
+        ratios = np.linalg.norm(by_unit.root, axis=1) / np.linalg.norm(root[places], axis=1)
+        root[places] *= np.maximum(ratios, 1)[:, None]
+        freedoms[places] = np.minimum(freedoms[places], by_unit.freedoms).clip(max=shared.freedom)
+        note = (
+            f"People with one {noun} have the event together, so its errors are clustered by that."
+        )
+        estimates = _noted(estimates, note)
     estimates = _clustered(estimates, parameters[freedoms > 0], root[freedoms > 0])
 
     by_row = {place: float(freedoms[weights[place, parameters] != 0].min()) for place in rows}
     tested = {place: TTest(freedom, 1.0) for place, freedom in by_row.items() if freedom > 0}
     thin_rows = frozenset(by_row.keys() - tested.keys())
     estimates = replace(estimates, se="adjusted", t_tests=tested, thin_rows=thin_rows)
-    estimates = _noted(estimates, f"The errors of paper covariates are clustered by {noun}.")
     if not thin_rows:
         return estimates
     problem = estimates.problem
@@ -342,28 +362,15 @@ def _with_career_clusters(
     return _noted(estimates, f"An effect that rests on one {noun} has none: {listing(labels, 5)}.")
 
 
-def _clusters_of_careers(model: Model, dataset: Dataset) -> tuple[str, pd.Series | None]:
-    """Return what the clusters are called, and each researcher's if they are units.
-
-    They are units if an event befalls whole units at once, or if the model has many.
-    """
-    unit = model.design.unit
+def _shared_event(model: Model, dataset: Dataset) -> SharedEvent | None:
+    """Return the units whose people have the model's event together, if there are any."""
     event = model.specification.event
-    names = _unit_columns(model, dataset) if event else list(as_names(unit))
-    if not names:
-        return "researcher", None
+    names = without(_unit_columns(model, dataset), as_names(event)) if event else []
+    if event is None or not names:
+        return None
     careers = with_columns(dataset, names).careers()
-    units = _units_of(names, careers)
-    for column in sorted(names, key=lambda name: units[name].nunique()):
-        own_units = _smallest_units(units[column])
-        keys = _keys(own_units)
-        is_shared = False
-        if event and column != event:
-            years = pd.DataFrame({event: np.nan_to_num(event_years(careers, event))})
-            is_shared = _hardly_vary(years.set_axis(keys))
-        if is_shared or (column == unit and own_units.nunique() >= _MANY_UNITS):
-            return column, pd.Series(keys, own_units.index)
-    return "researcher", None
+    units = _units_of(names, careers).apply(lambda column: _keys(_smallest_units(column)))
+    return shared_event(event_years(careers, event), units)
 
 
 def _with_clusters(

@@ -111,7 +111,9 @@ class Model:
         factors = [self.labels[name] for name in within.latent]
         outcomes = [self.labels[name] for name in design.papers.outcomes if name != "impact"]
         outcome = "" if design.binary is None else design.binary.label
-        drift = "the drift of event= (--event)" if specification.event else "drift=True (--drift)"
+        drift = "drift=True (--drift)"
+        if specification.event:
+            drift = "the drift of event= (--event), which drift=False (--no-drift) turns off"
         candidates = {
             Ingredient.COUNTS: (specification.for_counts, f"family={specification.family!r}"),
             Ingredient.DRIFT: (specification.drift, drift),

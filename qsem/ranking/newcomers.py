@@ -31,6 +31,7 @@ from qsem.ranking.results.table import Context, Ranking, rank_people
 from qsem.text import joined
 
 _IN_PRESS = 2  # so many papers may be cited before their year has begun
+_FAR_MORE = 10  # times
 
 
 def rank_newcomers(
@@ -65,6 +66,23 @@ def rank_newcomers(
     return rank_people(model, papers, top, context)
 
 
+def check_same_download(careers: Careers, fitted: CountedPapers) -> None:
+    """Refuse counts to date with far more cited papers after the fit's last year than the fit has."""
+    last_year = fitted.last_year
+    if last_year is None or (last_year_of(careers) or last_year) <= last_year:
+        return
+    are_new, are_fitted = (
+        (years_of(one) == last_year + 1) & (one.papers["citations"].to_numpy() > 0)
+        for one in (careers, fitted.careers)
+    )
+    if are_new.sum() > _IN_PRESS + _FAR_MORE * are_fitted.mean() * len(are_new):
+        raise DataError(
+            f"The fit's counts end in {last_year}, but {are_new.sum():,} of these papers are from "
+            f"{last_year + 1} and have been cited. So they seem to be from a later download, in which "
+            "all papers have gained. Download both at one time."
+        )
+
+
 def _last_year(model: RankingModel, careers: Careers, counts_to_date: bool) -> int | None:
     """Return the last year of the reference and the newcomers together."""
     fitted = model.population.last_year
@@ -79,13 +97,6 @@ def _last_year(model: RankingModel, careers: Careers, counts_to_date: bool) -> i
         researcher = careers.papers["researcher"].iloc[row]
         advice = f"It ends in {fitted}. Correct the year"
         raise unseen_error(researcher, f"year {quote(int(years[row]))}", advice)
-    is_cited_later = (years > fitted) & (careers.papers["citations"].to_numpy() > 0)
-    if (last_year_of(careers) or fitted) > fitted and np.count_nonzero(is_cited_later) > _IN_PRESS:
-        raise DataError(
-            f"The reference's counts end in {fitted}, but {is_cited_later.sum():,} of these papers are "
-            f"from {fitted + 1} and have been cited. So they seem to be from a later download, in "
-            "which all papers have gained. Download both at one time."
-        )
     return fitted
 
 

@@ -30,6 +30,7 @@ _MOST_PAPERS = 100_000
 Papers = float | pd.Series | Mapping[Any, float] | None
 
 _YEARS_KEPT = 30
+_FARTHEST = 7.0  # from a prior's median, in its deviations, even after a sudden jump in output
 _YEARS_HELD_OUT = 5
 _N_DOUBTFUL_YEARS = 2  # the last ones, which a download may cover only in part
 _N_YEARS_COMPARED = 3
@@ -157,7 +158,7 @@ class PaperRates:
         z: Floats = np.zeros(len(_PRIORS))
         if later_years.any():
             z, _ = normal_approximation(log_density, z)
-        return rates_at(z)._typical_of(output)
+        return rates_at(z.clip(-_FARTHEST, _FARTHEST))._typical_of(output)
 
     def counts(self, output: RecentPapers, n_years: Floats | float) -> PaperCounts:
         """Return the numbers of papers in so many years after these."""

@@ -34,7 +34,7 @@ from qsem.ranking.model.fitting import LastRound, estimate, grid_of
 from qsem.ranking.model.observations import AdjustedPapers
 from qsem.ranking.model.papers import CountedPapers
 from qsem.ranking.model.scoring import Population, RankingModel
-from qsem.ranking.newcomers import rank_newcomers
+from qsem.ranking.newcomers import check_same_download, rank_newcomers
 from qsem.ranking.papers_to_come import Request
 from qsem.ranking.results.conclusion import find_people
 from qsem.ranking.results.table import Context, Ranking, checked_top, rank_people
@@ -165,6 +165,7 @@ class Ranker:
         remarks = self._remarks_on_the_fit(model)
         counts_to_date = self.counts_to_date(model)
         if counts_to_date:
+            check_same_download(careers, self.members(adjust).sample)
             remarks.append("Their citations are taken to be from the same download.")
         # No output of the ranking may replace the fit's files either.
         careers = replace(careers, files=(*careers.files, *self.analysis.dataset.files))

@@ -280,9 +280,11 @@ def test_blanks_for_the_zeros_of_one_person():
     table = qsem.simulate.q_model(30, seed=1, mean_q=1.0)[["researcher", "citations"]]
     person = table["researcher"].mode()[0]
     is_blank = (table["researcher"] == person) & (table["citations"] == 0)
-    joined = table.assign(citations=table["citations"].mask(is_blank))
+    # An ordinary gap of someone else changes nothing.
+    gap = table.index[(table["researcher"] != person) & (table["citations"] == 0)][0]
+    joined = table.assign(citations=table["citations"].mask(is_blank | (table.index == gap)))
     for data in (joined, polars.from_pandas(joined)):
-        with pytest.raises(qsem.DataError, match=f"rows of '{person}', where it is never 0"):
+        with pytest.raises(qsem.DataError, match=f"{is_blank.sum()} of the .* of '{person}'"):
             qsem.fit(data)
     at_random = table.assign(citations=table["citations"].mask(table.index % 10 == 0))
     assert len(qsem.read(at_random).papers) == len(table)

@@ -355,3 +355,10 @@ def test_later_edits_of_a_frame_do_not_reach_its_careers():
     pd.testing.assert_frame_equal(careers.papers, expected)
     careers.papers.loc[1, "pages"] = 0
     assert table.loc[1, "pages"] == 2
+
+
+def test_a_file_that_is_named_beside_its_folder(tmp_path):
+    for name in "ab":
+        (tmp_path / f"{name}.csv").write_text(f"researcher,citations\n{name},1\n{name},5\n")
+    with pytest.raises(qsem.DataError, match="is named twice"):
+        qsem.read([tmp_path, tmp_path / "a.csv"])

@@ -160,12 +160,46 @@ def test_relations_between_the_outcomes_of_a_paper_get_the_sandwich(syntax, op):
     assert default == pytest.approx(robust, rel=0.01)
 
 
-def test_an_event_of_whole_departments_is_clustered_by_them():
-    papers = qsem.simulate.q_model(120, seed=1, var_drift=0.2, n_units=12)
-    papers = papers.rename(columns={"unit": "department"})
-    for column in ("department", "researcher"):
-        codes, _ = papers[column].factorize()
-        fit = qsem.fit(
-            papers.assign(move=np.where(codes % 2, 2004 + codes % 7, np.nan)), event="move"
-        )
-        assert f"clustered by {column}" in " ".join(fit.notes)
+def effect_of_a_move(seed, n_departments, n_moved, share=1.0, shock=0.0):
+    """Return the effect of a placebo for most people of some departments, which have bad spells."""
+    papers = qsem.simulate.q_model(96, seed=seed, continuous=True)
+    random = np.random.default_rng(seed)
+    people, _ = papers["researcher"].factorize()
+    departments = people % n_departments
+    spells = random.normal(0, shock, (n_departments, 100)).cumsum(axis=1)
+    spells -= spells[:, [60]]
+    has_moved = (departments < n_moved) & (random.random(96) < share)[people]
+    table = papers[["researcher", "year"]].assign(
+        impact=papers["impact"] + 3 + spells[departments, papers["year"] - 1945],
+        department=departments.astype(str),
+        university=np.where(departments % 2, "A", "B"),
+        move=np.where(has_moved, 2004 + departments, np.nan),
+    )
+    fit = qsem.fit(table, event="move", career_curve=False, drift=False)
+    return fit.parameters.set_index("rhs").loc["after_event"], " ".join(fit.notes)
+
+
+@pytest.mark.parametrize("n_departments", [2, 6])
+def test_an_event_of_one_department_has_no_error(n_departments):
+    effect, notes = effect_of_a_move(1, n_departments, 1)
+    assert np.isnan(effect["se"])
+    assert "rests on one department" in notes
+
+
+def test_an_event_of_single_people_is_not_clustered_by_department():
+    papers = qsem.simulate.q_model(120, seed=1, n_units=12, event="merit")
+    with_departments, without = (
+        qsem.fit(table, event="event_year").parameters["se"]
+        for table in (papers.rename(columns={"unit": "department"}), papers.drop(columns="unit"))
+    )
+    np.testing.assert_allclose(with_departments, without)
+
+
+@pytest.mark.study
+@pytest.mark.parametrize(
+    "design", [(4, 2, 1.0, 0.0), (12, 6, 1.0, 0.12), (12, 6, 0.8, 0.12)], ids=str
+)
+def test_placebos_for_whole_departments(design):
+    effects, notes = zip(*(effect_of_a_move(seed, *design) for seed in range(100)), strict=True)
+    assert all("one department have the event together" in note for note in notes)
+    assert np.mean([effect["pvalue"] < 0.05 for effect in effects]) <= 0.1

@@ -120,6 +120,9 @@ def test_newcomers_of_a_later_download():
     fit = qsem.fit(papers[papers["year"] < last_year], year_effects=True)
     with pytest.raises(qsem.DataError, match="seem to be from a later download"):
         fit.rank(papers)
+    # A download from early in a year has a few papers of it, and a shortlist may have more.
+    early = papers[(papers["year"] < last_year) | (papers["researcher"] < "sim04")]
+    assert len(qsem.fit(early, year_effects=True).rank(early[early["researcher"] < "sim11"])) == 10
     in_press = papers["citations"].where(papers["year"] < last_year, 0)
     assert len(fit.rank(papers[["researcher", "year"]].assign(citations=in_press))) == 60
 

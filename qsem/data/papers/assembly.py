@@ -147,15 +147,19 @@ def careers_of(
 
 
 def _with_owners_of_blanks(findings: Findings, careers: Careers) -> Findings:
-    """Add who has empty counts beside known ones, and what those are."""
+    """Add who has empty counts and no 0, and how many such counts the others have."""
     counts = careers.papers["citations"].to_numpy()
-    shares = np.bincount(careers.owners, np.isnan(counts)) / np.bincount(careers.owners)
-    has_both = (shares > 0) & (shares < 1)
-    beside = counts[has_both[careers.owners]]
+    n_blanks, n_zeros, n_cited = (
+        np.bincount(careers.owners[rows], minlength=len(careers.researchers))
+        for rows in (np.isnan(counts), counts == 0, counts > 0)
+    )
+    is_doubtful = (n_blanks > 0) & (n_cited > 0) & (n_zeros == 0)
+    names = labels_of(careers.researchers[is_doubtful])
+    numbers = n_blanks[is_doubtful].tolist(), n_cited[is_doubtful].tolist()
     return findings._replace(
-        with_blanks=labels_of(careers.researchers[has_both]),
-        n_zeros_beside_blanks=int(np.count_nonzero(beside == 0)),
-        n_cited_beside_blanks=int(np.count_nonzero(beside > 0)),
+        never_zero=list(zip(names, *numbers, strict=True)),
+        n_blanks_beside_zeros=int(n_blanks[n_zeros > 0].sum()),
+        n_rows_beside_zeros=int((n_blanks + n_zeros + n_cited)[n_zeros > 0].sum()),
     )
 
 

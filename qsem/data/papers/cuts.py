@@ -26,6 +26,7 @@ WHY_A_CUT_MATTERS = "A part of a career gives a wrong score, above all if it hol
 _PAGE_SIZES = (20, 100, 500, 1_000)
 # A whole career has little cited papers. So its lowest count is never so many times everyone else's.
 _FAR_ABOVE = 3
+_USUAL_LOWEST = 2
 _NO_TAIL = "and none is little cited"
 _MOST_NAMED = 30
 _NO_COINCIDENCE = 0.001  # as a chance
@@ -61,7 +62,8 @@ def cut_at_a_page(
         sign = "and nobody has more" if is_longest else "like other lists here"
         stop = f"it stops at exactly {size:,} papers, the most cited first"
         is_comparable = (sizes >= size / 2) & ~np.isin(sizes, _PAGE_SIZES)
-        lacks_tail = lists.min(axis=1) > _FAR_ABOVE * (lowest[is_comparable].max(initial=0) + 1)
+        lowest_of_others = lowest[is_comparable].max(initial=_USUAL_LOWEST)
+        lacks_tail = lists.min(axis=1) > _FAR_ABOVE * (lowest_of_others + 1)
 
         if do_several_fall and (is_longest or _are_too_many(int(is_falling.sum()), size, sizes)):
             reasons |= dict.fromkeys(people[is_falling], f"{stop}, {sign}")

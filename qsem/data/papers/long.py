@@ -38,18 +38,19 @@ def read_long(table: Table, who: ResearcherColumn | None, options: ReadOptions) 
         with table.checking(name):
             reject(is_total, "marks a row of totals. Remove it.")
 
-    papers: dict[str, object] = {"researcher": _own(id_column(table, roles["researcher"]))}
+    # The columns are copied, so that later edits of the user's frame cannot reach them.
+    papers: dict[str, object] = {"researcher": id_column(table, roles["researcher"]).array.copy()}
     papers["citations"], papers["impact"], findings = read_outcome(table, roles, options)
     if "year" in roles:
         papers["year"], year_findings = read_years(table.frame[roles["year"]], table.where)
         findings = total([findings, year_findings])
     if "paper" in roles:
-        papers["paper"] = _own(id_column(table, roles["paper"]))
+        papers["paper"] = id_column(table, roles["paper"]).array.copy()
     others, notes = other_columns(table, set(roles.values()), options)
     if who and who.names and (who.names == "name" or "name" not in others):
         others["name"] = commonest_name_of_id(table.frame[who.ids], table.frame[who.names])
     for name, column in others.items():
-        papers[name] = _own(column)
+        papers[name] = column.array.copy()
 
     if table.format == "table":
         notes.insert(0, Note(f"a row a paper, with {described(roles)}.", source=table.name))
@@ -114,11 +115,6 @@ def _outcome_column(table: Table, options: ReadOptions) -> tuple[str, str]:
         f"{listing(table.names, 60)}. Give works= the result of "
         "qsem.read(table, citations=), or use --works-column."
     )
-
-
-def _own(column: pd.Series) -> pd.Series:
-    """Return a column that later edits of the user's frame cannot reach. pandas 3 copies on writing."""
-    return column.copy(deep=pd.__version__.startswith("2."))
 
 
 def read_outcome(table: Table, roles: dict[str, str], options: ReadOptions) -> CitationCounts:
