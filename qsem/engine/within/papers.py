@@ -177,10 +177,10 @@ class PaperRows:
 
     def residuals(self, slopes: Floats) -> Floats:
         """Return the residuals (papers, o) of these slopes (o, x), around each researcher's means."""
-        residuals = self.deviations()
+        residuals = (self.covariate_means @ slopes.T - self.outcome_means).take(self.owners, axis=0)
+        residuals += self.outcomes
         if self.covariates is not None:
             residuals -= self.covariates.matrix @ slopes.T
-            residuals += (self.covariate_means @ slopes.T).take(self.owners, axis=0)
         return residuals
 
     def covariate_products(self, values: Floats) -> Floats:

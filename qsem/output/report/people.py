@@ -41,6 +41,7 @@ from qsem.ranking.results.explanation import (
 )
 from qsem.ranking.results.table import ModelBasis, Ranking, UnitBasis, whole
 from qsem.results.tables import Z_95
+from qsem.syntax.table import unique
 from qsem.text import in_percent, joined, percent, printable
 
 PAPER_FIELDS = ("title", "about", "year", "citations", "usual", "departure")
@@ -371,9 +372,13 @@ def _papers(
     """Return these people's papers, and the `movers` among them, which pull most on a forecast."""
     rows = np.flatnonzero(np.isin(subjects.careers.owners, people))
     owners = subjects.careers.owners[rows]
-    papers = subjects.papers.take(rows)
+    names = _first_columns(subjects.papers.columns, JOURNAL, TYPE, FIELD)
+    titles = _first_columns(subjects.papers.columns, TITLE)
+    papers = subjects.papers.filter(unique(["year", "citations", "paper", *titles, *names])).take(
+        rows
+    )
     about = pd.Series("", papers.index, dtype=object)
-    for name in _first_columns(papers.columns, JOURNAL, TYPE, FIELD):
+    for name in names:
         about += (", " + papers[name].astype(str)).where(papers[name].notna(), "")
     table = papers.filter(["year", "citations"]).assign(
         title=titles_of(papers),
