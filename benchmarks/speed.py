@@ -258,6 +258,8 @@ def seconds_of_start(arguments, folder):
 
 def print_starts(folder):
     """Print each command's median start. The floor is timed beside it, as the machine's load varies."""
+    # The command sets this too. Idle threads would add to the floor.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
     print("| command | start | times the floor |\n| --- | --- | --- |")
     for command in STARTED_COMMANDS:
         starts = []
