@@ -34,7 +34,7 @@ _N_NODES = 21
 _MANY_PAPERS = 10_000
 # Beside a lead or a standard error of this size, the error of rough fits does not matter.
 _CLEAR_LEAD = 1e-3
-_LARGE_ERROR = 2e-4
+_LARGE_ERROR = 1e-4
 
 
 @one_thread()
