@@ -27,7 +27,6 @@ MOST_RUNS = 3
 ENOUGH_SECONDS = 1.5
 
 GROUP_BY = "papers.groupby(['researcher', 'year'])['citations'].agg(['size', 'sum'])"
-DRAW_AND_SORT = "np.sort(np.random.default_rng(0).standard_normal((2000, n)))"
 EACH_GROUP = "[qsem.fit(own, year_effects=False).summary() for _, own in papers.groupby('cohort')]"
 PANDAS_READS = "export_files.read_with_pandas(Path('scopus').iterdir())"
 GAPS = [f"x{number}" for number in range(20)]
@@ -169,22 +168,17 @@ FEATURES = {
         "repr(qsem.compare(qsem.fit(papers), qsem.fit(papers, 'Q ~~ 0*N')))"
     ),
     "trajectories": after_a_fit("trajectories()"),
-    "rank": after_a_fit("rank().summary()", "rank papers.csv", floor=DRAW_AND_SORT),
-    "rank, after the fit": Feature(
-        "fit.rank().summary()", floor=DRAW_AND_SORT, before="fit = qsem.fit(papers)"
-    ),
-    "rank, lists of subjects": after_a_fit(
-        "rank().summary()", "rank papers.csv", floor=DRAW_AND_SORT, shape="subjects"
-    ),
+    "rank": after_a_fit("rank().summary()", "rank papers.csv"),
+    "rank, after the fit": Feature("fit.rank().summary()", before="fit = qsem.fit(papers)"),
+    "rank, lists of subjects": after_a_fit("rank().summary()", "rank papers.csv", shape="subjects"),
     "rank units": Feature(
         "qsem.fit(papers, unit='place').rank_units()", "rank papers.csv --units --unit place"
     ),
     "rank against a reference": Feature(
         "qsem.load('reference.json').rank(papers)",
         "rank papers.csv --reference reference.json",
-        DRAW_AND_SORT,
     ),
-    "forecast": after_a_fit("forecast().summary()", "forecast papers.csv", floor=DRAW_AND_SORT),
+    "forecast": after_a_fit("forecast().summary()", "forecast papers.csv"),
     "save a reference": after_a_fit("save('saved.json')", "fit papers.csv --save saved.json"),
     "check": after_a_fit("check()", "check papers.csv"),
     "compare families": after_a_fit("compare_families()"),
@@ -282,10 +276,8 @@ def print_goals(root):
             for _ in range(N_ROUNDS)
         ]
         seconds, floor = map(median, zip(*rounds, strict=True))
-        print(
-            f"| {name} | {n_researchers:,} | {seconds:.2f} | {seconds / floor:.0f} | {goal} |",
-            flush=True,
-        )
+        cells = [name, f"{n_researchers:,}", f"{seconds:.2f}", f"{seconds / floor:.0f}", str(goal)]
+        print(f"| {' | '.join(cells)} |", flush=True)
 
 
 def print_features(root, words, sizes):
