@@ -158,7 +158,9 @@ def _without_best_papers(analysis: Analysis) -> Analysis:
         return analysis.refitted(dataset)
     # With the event itself, the fit would start from the citations again.
     covariates = (AFTER_EVENT, *specification.paper_covariates)
-    return analysis.refitted(dataset, event=None, paper_covariates=covariates)
+    return analysis.refitted(
+        dataset, event=None, former_event=specification.event, paper_covariates=covariates
+    )
 
 
 def _without_large_teams(analysis: Analysis) -> Analysis:

@@ -138,7 +138,7 @@ def years_of(careers: Careers) -> Floats:
 
 def n_gaps(papers: pd.DataFrame, column: str) -> int:
     """Return the number of empty cells in this column, or 0 if there is no such column."""
-    return int(np.count_nonzero(np.isnan(papers[column].to_numpy()))) if column in papers else 0
+    return int(np.count_nonzero(papers[column].isna())) if column in papers else 0
 
 
 def only(careers: Careers, kept: Flags) -> Careers:

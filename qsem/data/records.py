@@ -38,6 +38,7 @@ N_EXAMPLES = 10  # that a table or a chunk gives of each finding
 _LARGEST_SHARE = 1 / 20  # of bad years, and of empty counts in a column without a zero
 _A_FEW = 2  # so many bad years in one of several files, or empty counts, are no sign of anything
 _MANY_EMPTY = 20
+_FAR_MORE = 3  # times
 _NO_COINCIDENCE = 0.001  # as a chance
 _FEWEST_SCORES = 10
 _LARGEST_MEAN_OF_SCORES = 3.0
@@ -59,6 +60,13 @@ _TIME_OF_DAY = r"[t ]\d\d?:\d\d.*"
 _YEAR_IN_DATE = r"^(?:\d{1,2}\D+|\D)*([0-9]{4})(?:\D+\d{1,2})*\D*$"
 
 
+class Blanks(NamedTuple):
+    """How many counts of some careers are empty, and how many are known."""
+
+    n_empty: int = 0
+    n_known: int = 0
+
+
 class Findings(NamedTuple):
     """Counts and examples, which add up over tables and chunks."""
 
@@ -70,10 +78,10 @@ class Findings(NamedTuple):
     n_cited: int = 0
     total_citations: float = 0.0
     count_columns: list[str] = []
-    # The name, the blanks and the known counts of each researcher who has both, but no 0.
-    never_zero: list[tuple[str, int, int]] = []
-    n_blanks_beside_zeros: int = 0  # in the careers that have a 0
-    n_rows_beside_zeros: int = 0
+    # Of each career that has blanks and no 0, of all without a 0, and of all with one.
+    never_zero: list[tuple[str, Blanks]] = []
+    without_zeros: Blanks = Blanks()
+    beside_zeros: Blanks = Blanks()
 
     n_years: int = 0  # filled cells
     n_bad_years: int = 0
@@ -107,10 +115,10 @@ def check_findings(findings: Findings, source: str, is_a_part: bool = False) -> 
     are_many = n_blanks >= _MANY_EMPTY or n_blanks > _LARGEST_SHARE * (n_blanks + n_cited)
     if findings.n_zeros == 0 and n_cited > 0 and n_blanks > _A_FEW and are_many:
         raise _blanks_error(findings, source, f"{n_blanks:,} of {n_blanks + n_cited:,} rows")
-    for name, n_own, n_known in sorted(findings.never_zero):
-        if _may_be_zeros(findings, n_own, n_known):
-            rows = f"{n_own:,} of the {n_own + n_known:,} rows of {quote(name)}"
-            raise _blanks_error(findings, source, rows)
+    suspects = [(quote(name), blanks) for name, blanks in sorted(findings.never_zero)]
+    for who, blanks in [*suspects, ("some researchers", findings.without_zeros)]:
+        if _may_be_zeros(findings, blanks):
+            raise _blanks_error(findings, source, f"at least {blanks.n_empty:,} rows of {who}")
 
     if findings.n_bad_years > max(_LARGEST_SHARE * findings.n_years, _A_FEW if is_a_part else 0):
         raise DataError(
@@ -121,17 +129,21 @@ def check_findings(findings: Findings, source: str, is_a_part: bool = False) -> 
         )
 
 
-def _may_be_zeros(findings: Findings, n_blanks: int, n_known: int) -> bool:
-    """Return whether a career lacks the others' zeros, and has more blanks than chance gives them.
+def _may_be_zeros(findings: Findings, blanks: Blanks) -> bool:
+    """Return whether careers lack the others' zeros, and have far more blanks than those.
 
     That happens in a table that is joined from several sources.
     """
+    others = findings.beside_zeros
+    expected_zeros = blanks.n_known * findings.n_zeros / max(others.n_known, 1)
+    usual_share = (others.n_empty + 1) / (sum(others) + 2)
+    if min(blanks.n_empty, expected_zeros) <= _A_FEW:
+        return False
+
     from scipy.special import bdtrc
 
-    expected_zeros = n_known * findings.n_zeros / findings.n_cited
-    usual_share = (findings.n_blanks_beside_zeros + 1) / (findings.n_rows_beside_zeros + 2)
-    chance = bdtrc(n_blanks - 1, n_blanks + n_known, usual_share) * len(findings.never_zero)
-    return bool(min(n_blanks, expected_zeros) > _A_FEW and chance < _NO_COINCIDENCE)
+    chance = bdtrc(blanks.n_empty - 1, sum(blanks), usual_share) * len(findings.never_zero)
+    return bool(chance < _NO_COINCIDENCE and blanks.n_empty > _FAR_MORE * usual_share * sum(blanks))
 
 
 def _blanks_error(findings: Findings, source: str, rows: str) -> DataError:

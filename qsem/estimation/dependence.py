@@ -15,6 +15,7 @@ import pandas as pd
 from qsem.arrays import Floats, Ints
 from qsem.data import columns
 from qsem.data.careers import Careers
+from qsem.data.cells import grouped
 from qsem.data.chunks import Chunks, table_of
 from qsem.data.dataset import Dataset
 from qsem.data.options import as_names
@@ -36,7 +37,7 @@ from qsem.model.model import Model
 from qsem.model.terms import Term
 from qsem.model.units import unit_names
 from qsem.model.variables import person_values, varies
-from qsem.syntax.table import BETWEEN, COVARIANCE, PRODUCT, REGRESSION, Parameter, unique, without
+from qsem.syntax.table import BETWEEN, COVARIANCE, REGRESSION, Parameter, unique, without
 from qsem.threads import one_thread
 
 _GROUP = ""  # no effect has this name
@@ -335,10 +336,14 @@ def _with_career_clusters(
     subject = " and of ".join(kind for kind in kinds if kinds[kind])
     estimates = _noted(estimates, f"The errors of {subject} are clustered by {noun}.")
 
-    shared = _shared_event(model, dataset)
+    problem = estimates.problem
+    labels = {row: problem.shown(table.rows[row].rhs) for row in rows}
+    nouns = dict.fromkeys(rows, noun)
+    of_event = [row for row in rows if AFTER_EVENT in labels[row]]
+    shared = _shared_event(model, dataset) if of_event else None
     if shared is not None:
         noun = shared.column
-        of_event = [row for row in rows if AFTER_EVENT in table.rows[row].rhs.split(PRODUCT)]
+        nouns |= dict.fromkeys(of_event, noun)
         places = np.flatnonzero(weights[of_event][:, parameters].any(axis=0))
         by_unit = career_clusters(estimates, parameters[places], chunks, shared.units)
         # A few units can agree by chance, so their error must not fall below the people's.
@@ -355,22 +360,23 @@ def _with_career_clusters(
     tested = {place: TTest(freedom, 1.0) for place, freedom in by_row.items() if freedom > 0}
     thin_rows = frozenset(by_row.keys() - tested.keys())
     estimates = replace(estimates, se="adjusted", t_tests=tested, thin_rows=thin_rows)
-    if not thin_rows:
-        return estimates
-    problem = estimates.problem
-    labels = dict.fromkeys(problem.shown(problem.table.rows[row].rhs) for row in sorted(thin_rows))
-    return _noted(estimates, f"An effect that rests on one {noun} has none: {listing(labels, 5)}.")
+    for noun, thin in grouped(map(nouns.get, sorted(thin_rows)), sorted(thin_rows)).items():
+        effects = listing(unique(labels[row] for row in thin), 5)
+        estimates = _noted(estimates, f"An effect that rests on one {noun} has none: {effects}.")
+    return estimates
 
 
 def _shared_event(model: Model, dataset: Dataset) -> SharedEvent | None:
     """Return the units whose people have the model's event together, if there are any."""
-    event = model.specification.event
+    event = model.specification.event or model.specification.former_event
     names = without(_unit_columns(model, dataset), as_names(event)) if event else []
     if event is None or not names:
         return None
     careers = with_columns(dataset, names).careers()
     units = _units_of(names, careers).apply(lambda column: _keys(_smallest_units(column)))
-    return shared_event(event_years(careers, event), units)
+    years = event_years(careers, event)
+    # Colleagues may have it in one year, or all have it at some time while other units do not.
+    return shared_event(years, units) or shared_event(years * 0, units)
 
 
 def _with_clusters(

@@ -40,6 +40,7 @@ class Specification:
     career_curve: bool = False
     unit: str | None = None
     event: str | None = None
+    former_event: str | None = None  # of a refit that has its effects among the paper covariates
     productivity: bool = True  # false leaves N out
 
     @cached_property

@@ -70,6 +70,7 @@ def effects_by_span(analysis: Analysis) -> pd.DataFrame:
     with_spans = analysis.refitted(
         analysis.dataset.with_paper_columns(columns),
         event=None,
+        former_event=specification.event,
         paper_covariates=(*columns, *specification.paper_covariates),
     )
 

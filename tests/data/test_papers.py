@@ -284,10 +284,24 @@ def test_blanks_for_the_zeros_of_one_person():
     gap = table.index[(table["researcher"] != person) & (table["citations"] == 0)][0]
     joined = table.assign(citations=table["citations"].mask(is_blank | (table.index == gap)))
     for data in (joined, polars.from_pandas(joined)):
-        with pytest.raises(qsem.DataError, match=f"{is_blank.sum()} of the .* of '{person}'"):
+        with pytest.raises(qsem.DataError, match=f"{is_blank.sum()} rows of '{person}'"):
             qsem.fit(data)
     at_random = table.assign(citations=table["citations"].mask(table.index % 10 == 0))
     assert len(qsem.read(at_random).papers) == len(table)
+
+
+def test_blanks_for_the_zeros_of_many_short_careers():
+    table = qsem.simulate.q_model(300, seed=1, mean_n=1.5, mean_q=1.5)[["researcher", "citations"]]
+    is_blank = (table["researcher"] > "sim050") & (table["citations"] == 0)
+    with pytest.raises(qsem.DataError, match="never 0 there"):
+        qsem.read(table.assign(citations=table["citations"].mask(is_blank)))
+
+
+@pytest.mark.parametrize("column", ["first5", "first10"])
+def test_open_windows_are_no_zeros(real_data, column):
+    table = pd.read_csv(real_data / "physicists.csv.gz")[["researcher", "year", column]]
+    papers = qsem.read(table, citations=column).papers
+    assert papers["citations"].isna().sum() == table[column].isna().sum() > 0
 
 
 def test_blanks_in_a_wide_table():

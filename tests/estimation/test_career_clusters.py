@@ -203,3 +203,19 @@ def test_placebos_for_whole_departments(design):
     effects, notes = zip(*(effect_of_a_move(seed, *design) for seed in range(100)), strict=True)
     assert all("one department have the event together" in note for note in notes)
     assert np.mean([effect["pvalue"] < 0.05 for effect in effects]) <= 0.1
+
+
+def test_all_refits_of_one_departments_event_have_no_error():
+    papers = qsem.simulate.q_model(60, seed=1)
+    people, _ = papers["researcher"].factorize()
+    # Its people have the event within some years of each other.
+    moves = np.where(people % 3 == 0, 2002 + people % 7, np.nan)
+    papers = papers.assign(department=(people % 3).astype(str), move=moves)
+    fit = qsem.fit(papers, event="move")
+    assert fit.event_effects()["se"].isna().all()
+    rows = fit.robustness().query("effect == 'impact ~ after_event'")
+    assert "Without each one's best paper" in list(rows["model"])
+    assert rows["ci_lower"].isna().all()
+    assert "together" not in " ".join(
+        qsem.fit(papers, "impact ~ 0*after_event", event="move").notes
+    )

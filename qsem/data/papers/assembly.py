@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,7 @@ from qsem.data.careers import (
     all_set_aside,
     labels_of,
     n_gaps,
+    years_of,
 )
 from qsem.data.cells import identify_and_compare
 from qsem.data.options import ALL, PAPER_TYPES, ReadOptions
@@ -29,7 +31,7 @@ from qsem.data.papers.sifting import (
     sift,
 )
 from qsem.data.people.second_tables import PersonData, join_person_data
-from qsem.data.records import Findings, Records, check_findings, findings_notes, total
+from qsem.data.records import Blanks, Findings, Records, check_findings, findings_notes, total
 from qsem.data.table import OWN_FORMATS, Table, locating, notes_of, where
 from qsem.data.variables import (
     DERIVED_COLUMNS,
@@ -149,17 +151,25 @@ def careers_of(
 def _with_owners_of_blanks(findings: Findings, careers: Careers) -> Findings:
     """Add who has empty counts and no 0, and how many such counts the others have."""
     counts = careers.papers["citations"].to_numpy()
-    n_blanks, n_zeros, n_cited = (
+    years = years_of(careers)
+    is_empty = np.isnan(counts)
+    # From the last year that has any count on, a blank is of a window that is still open.
+    is_open = years >= np.nanmax(years[~is_empty], initial=-np.inf)
+    n_empty, n_known, n_zeros = (
         np.bincount(careers.owners[rows], minlength=len(careers.researchers))
-        for rows in (np.isnan(counts), counts == 0, counts > 0)
+        for rows in (is_empty & ~is_open, ~is_empty, counts == 0)
     )
-    is_doubtful = (n_blanks > 0) & (n_cited > 0) & (n_zeros == 0)
-    names = labels_of(careers.researchers[is_doubtful])
-    numbers = n_blanks[is_doubtful].tolist(), n_cited[is_doubtful].tolist()
+    has_no_zero = (n_known > 0) & (n_zeros == 0)
+    suspects = np.flatnonzero(has_no_zero & (n_empty > 0))
+
+    def blanks_of(people: Any) -> Blanks:
+        return Blanks(int(n_empty[people].sum()), int(n_known[people].sum()))
+
+    names = labels_of(careers.researchers.iloc[suspects])
     return findings._replace(
-        never_zero=list(zip(names, *numbers, strict=True)),
-        n_blanks_beside_zeros=int(n_blanks[n_zeros > 0].sum()),
-        n_rows_beside_zeros=int((n_blanks + n_zeros + n_cited)[n_zeros > 0].sum()),
+        never_zero=list(zip(names, map(blanks_of, suspects), strict=True)),
+        without_zeros=blanks_of(has_no_zero),
+        beside_zeros=blanks_of(n_zeros > 0),
     )
 
 
