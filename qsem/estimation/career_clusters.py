@@ -49,6 +49,12 @@ class SharedEvent(NamedTuple):
     units: pd.Series  # of each researcher
     freedom: int  # one less than the units that have it
 
+    def errors(self, by_person: CareerClusters, by_unit: CareerClusters) -> CareerClusters:
+        """Return the larger errors and the fewer degrees of freedom. Few units can agree by chance."""
+        ratios = np.linalg.norm(by_unit.root, axis=1) / np.linalg.norm(by_person.root, axis=1)
+        freedoms = np.minimum(by_person.freedoms, by_unit.freedoms).clip(max=self.freedom)
+        return CareerClusters(by_person.root * np.maximum(ratios, 1)[:, None], freedoms)
+
 
 def shared_event(years: Floats, units: pd.DataFrame) -> SharedEvent | None:
     """Return the column whose units explain who has an event when, given everyone's year or NaN."""

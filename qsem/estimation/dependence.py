@@ -23,6 +23,7 @@ from qsem.data.reader import with_columns
 from qsem.engine.search.solution import Solution
 from qsem.errors import listing, quote
 from qsem.estimation.career_clusters import (
+    CareerClusters,
     SharedEvent,
     career_clusters,
     changing_terms,
@@ -342,18 +343,13 @@ def _with_career_clusters(
     of_event = [row for row in rows if AFTER_EVENT in labels[row]]
     shared = _shared_event(model, dataset) if of_event else None
     if shared is not None:
-        noun = shared.column
-        nouns |= dict.fromkeys(of_event, noun)
+        nouns |= dict.fromkeys(of_event, shared.column)
         places = np.flatnonzero(weights[of_event][:, parameters].any(axis=0))
         by_unit = career_clusters(estimates, parameters[places], chunks, shared.units)
-        # A few units can agree by chance, so their error must not fall below the people's.
-        ratios = np.linalg.norm(by_unit.root, axis=1) / np.linalg.norm(root[places], axis=1)
-        root[places] *= np.maximum(ratios, 1)[:, None]
-        freedoms[places] = np.minimum(freedoms[places], by_unit.freedoms).clip(max=shared.freedom)
-        note = (
-            f"People with one {noun} have the event together, so its errors are clustered by that."
-        )
-        estimates = _noted(estimates, note)
+        by_person = CareerClusters(root[places], freedoms[places])
+        root[places], freedoms[places] = shared.errors(by_person, by_unit)
+        fact = f"People with one {shared.column} have the event together"
+        estimates = _noted(estimates, f"{fact}, so its errors are clustered by that.")
     estimates = _clustered(estimates, parameters[freedoms > 0], root[freedoms > 0])
 
     by_row = {place: float(freedoms[weights[place, parameters] != 0].min()) for place in rows}

@@ -27,7 +27,7 @@ from qsem.model.model import EXPORT_OF_TWO_LEVELS, Model
 from qsem.syntax.expressions import R_NOTATION, Token
 from qsem.syntax.mplus import MISSING_CODE, MOST_VARIABLES, check_width, to_mplus
 from qsem.syntax.reshaping import OTHER_WORKS, REFERENCE, CodedDummies, can_be_wide
-from qsem.syntax.table import ParameterTable
+from qsem.syntax.table import ParameterTable, unique
 from qsem.syntax.writers import check_writable, number_text, semopy_label, to_lavaan, to_semopy
 
 Program = Literal["lavaan", "mplus", "semopy"]
@@ -159,7 +159,7 @@ def cautions_on_errors(
     titles = [term.title for term in changing_terms(model, dataset)]
     for row in outcome_relations(model):
         titles.append(" ".join(model.labels.get(part, part) for part in (row.lhs, row.op, row.rhs)))
-    changing = ", ".join(map(ascii, dict.fromkeys(titles)))
+    changing = ", ".join(map(ascii, unique(titles)))
     if changing and not robust:
         cautions.append(
             f"{opening} for {changing}. A person's papers of one period share more than Q, so these "

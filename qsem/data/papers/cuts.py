@@ -48,11 +48,12 @@ def cut_at_a_page(
     reasons: dict[object, str] = {}
     notes = []
     sizes = owners.counts()
+    page_sizes = np.intersect1d(_PAGE_SIZES, sizes).tolist()
+    if not page_sizes:
+        return {}, []
     lowest = np.nan_to_num(owners.lowest(counts))
-    for size in _PAGE_SIZES:
+    for size in page_sizes:
         is_at_size = sizes == size
-        if not is_at_size.any():
-            continue
         lists = np.nan_to_num(counts[owners.rows_of(is_at_size)]).reshape(-1, size)
         is_falling = (np.diff(lists) <= 0).all(axis=1) & (lists[:, 0] > lists[:, -1])
         people = ids[is_at_size]

@@ -103,15 +103,13 @@ class Cells:
 
     @cached_property
     def _places(self) -> tuple[Ints, Ints]:
-        return np.arange(len(self), dtype=np.int32), np.append(self.starts, len(self)).astype(
-            np.int32
-        )
+        bounds = np.append(self.starts, len(self))
+        return np.arange(len(self), dtype=np.int32), bounds.astype(np.int32)
 
     def means(self, values: Floats) -> Floats:
         """Return the means (researchers,) of these values (cells,) over each one's papers."""
-        return self.weighted_totals(self.counts, values) / np.where(
-            self.n_papers > 0, self.n_papers, 1
-        )
+        divisors = np.where(self.n_papers > 0, self.n_papers, 1)
+        return self.weighted_totals(self.counts, values) / divisors
 
     def centred(self, values: Floats) -> Floats:
         """Return these values (cells,) less their mean over each researcher's papers."""

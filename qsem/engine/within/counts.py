@@ -290,7 +290,8 @@ class CountCareers:
             variance = variances[researchers] + added_variance[researchers]
             mode, deviation = self._posterior_mode(papers, centres[researchers], variance)
 
-            n_nodes = next(number for limit, number in self._nodes if deviation.max() <= limit)
+            widest = deviation.max()
+            n_nodes = next(number for limit, number in self._nodes if widest <= limit)
             part = _quadrature(papers, variance, mode, deviation, n_nodes)
             loglik[researchers] = part.loglik
             gradient[researchers] = part.gradient

@@ -112,9 +112,8 @@ class Residuals:
         self._rows = (papers.dated, papers.undated)
         self.column_weights = np.append(1.0, -slopes)
         self.dated_means = papers.dated_means @ self.column_weights
-        self.differences = (
-            papers.differences @ self.column_weights
-        )  # of the undated means from those
+        # These are the undated means less the dated ones.
+        self.differences = papers.differences @ self.column_weights
         sums = papers.cell_sums @ self.column_weights if len(slopes) else papers.impact_sums
         # These are the sums (cells,) of the deviations from the dated means.
         self.cell_sums = sums - papers.cells.counts * papers.cells.spread(self.dated_means)

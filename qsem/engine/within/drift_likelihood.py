@@ -40,7 +40,8 @@ def _observe(papers: DriftPapers, parameters: Floats, prior: Normal) -> "DriftOb
     luck, variance, persistence = parameters[:_N_VARIANCES]
     if not luck > 0:
         raise np.linalg.LinAlgError
-    residuals = Residuals(papers, parameters[_N_VARIANCES:])
+    slopes = parameters[_N_VARIANCES:]
+    residuals = Residuals(papers, slopes) if len(slopes) else papers.impact
     centre = _Terms(Weighing(papers, variance / luck, persistence), residuals)
     return DriftObservation(parameters, _Expansion(centre))
 
@@ -163,9 +164,8 @@ class DriftObservation:
     def researcher_gradients(self, by_mean: Floats, by_variance: Floats) -> Floats:
         """Return each researcher's part of that gradient."""
         centre = self.expansion.centre
-        by_slopes = (
-            centre.weighing.slope_gradients(centre.weighed, self._luck * by_mean) / self._luck
-        )
+        pulls = self._luck * by_mean
+        by_slopes = centre.weighing.slope_gradients(centre.weighed, pulls) / self._luck
         return np.hstack([self._by_variances(by_mean, by_variance), by_slopes])
 
     def nearby(self, parameters: Floats, prior: Normal) -> "DriftObservation":

@@ -374,9 +374,8 @@ def _papers(
     owners = subjects.careers.owners[rows]
     names = _first_columns(subjects.papers.columns, JOURNAL, TYPE, FIELD)
     titles = _first_columns(subjects.papers.columns, TITLE)
-    papers = subjects.papers.filter(unique(["year", "citations", "paper", *titles, *names])).take(
-        rows
-    )
+    shown = unique(["year", "citations", "paper", *titles, *names])
+    papers = subjects.papers.filter(shown).take(rows)
     about = pd.Series("", papers.index, dtype=object)
     for name in names:
         about += (", " + papers[name].astype(str)).where(papers[name].notna(), "")

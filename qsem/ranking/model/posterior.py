@@ -31,7 +31,7 @@ from qsem.ranking.model.fitting import DriftParameters, Grid
 from qsem.ranking.model.papers import Sharing, symmetric_root
 
 _NORMAL_FROM = 5_000  # degrees of freedom, above which the normal stands in for the t distribution
-_QUANTILE_TOLERANCE = 1e-10
+_QUANTILE_TOLERANCE = 1e-11
 _MOST_STEPS = 100
 
 # The levels of the ends of an interval.
@@ -90,10 +90,8 @@ class Mixture:
             low = np.where(excess < 0, values, low)
             high = np.where(excess > 0, values, high)
             proposed = values - excess / np.maximum(density, _LEAST_RANGE)
-            steps = (
-                np.where((low <= proposed) & (proposed <= high), proposed, (low + high) / 2)
-                - values
-            )
+            is_inside = (low <= proposed) & (proposed <= high)
+            steps = np.where(is_inside, proposed, (low + high) / 2) - values
             values += steps
             if np.abs(steps).max() < _QUANTILE_TOLERANCE:
                 break
