@@ -49,7 +49,7 @@ class Differentiable(ABC):
     def derivatives(self, point: Point) -> Derivatives:
         """Return its derivatives at a point that `at` gave."""
 
-    def for_search(self, known: tuple[Point, Derivatives] | None = None) -> "Differentiable":
+    def for_search(self, known: tuple[Floats, Derivatives] | None = None) -> "Differentiable":
         """Return the same function for one search, in which its informations may be rough.
 
         They may start from those that are `known` at a point nearby.

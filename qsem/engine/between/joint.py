@@ -349,7 +349,7 @@ class JointObjective(Objective):
         normal, all_linked = point.workings
         return super().derivatives(normal).gradient + sum(one.gradient for one in all_linked)
 
-    def for_search(self, known: tuple[Point, Derivatives] | None = None) -> Differentiable:
+    def for_search(self, known: tuple[Floats, Derivatives] | None = None) -> Differentiable:
         """Only drift and units have so many variances that their information is worth keeping.
 
         With counts a step costs far more than the information, and exact information saves steps.
@@ -442,7 +442,7 @@ class JointObjective(Objective):
 class _QuasiNewton(Differentiable):
     """A joint objective that keeps its information for as long as that foretells the gradient."""
 
-    def __init__(self, objective: JointObjective, known: tuple[Point, Derivatives] | None) -> None:
+    def __init__(self, objective: JointObjective, known: tuple[Floats, Derivatives] | None) -> None:
         self._objective = objective
         self._last = known
 
@@ -451,15 +451,15 @@ class _QuasiNewton(Differentiable):
 
     def derivatives(self, point: Point) -> Derivatives:
         derivatives = self._updated(point) or self._objective.derivatives(point)
-        self._last = (point, derivatives)
+        self._last = (point.parameters, derivatives)
         return derivatives
 
     def _updated(self, point: Point) -> Derivatives | None:
         """Correct the last information by what the step to here has shown, unless that is much."""
         if self._last is None:
             return None
-        last_point, last = self._last
-        step = point.parameters - last_point.parameters
+        last_parameters, last = self._last
+        step = point.parameters - last_parameters
         if not step.any():
             return last
         gradient = self._objective.gradient(point)

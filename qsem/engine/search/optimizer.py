@@ -79,10 +79,10 @@ def maximise(
     weights = tuple(weight for weight in _BARRIER_WEIGHTS if weight <= max(gain / 20, 1e-6))
     rough = likelihood.for_search()
     try:
-        point = rough.at(start)
-        best = _climb(rough, cone, point, _BLOCKED_STEPS, close_enough=close_enough)
+        # The start's point gets no name, since its workings can take much memory.
+        best = _climb(rough, cone, rough.at(start), _BLOCKED_STEPS, close_enough=close_enough)
         if best is None:
-            best = _approach_boundary(rough, cone, point, weights)
+            best = _approach_boundary(rough, cone, rough.at(start), weights)
         best = _with_exact_derivatives(best, likelihood, rough)
     except np.linalg.LinAlgError as error:
         raise NotConvergedError from error
@@ -416,7 +416,7 @@ def _better_on_face(
     interior: Floats,
 ) -> Maximum:
     """Search a face from `start`. Return the maximum that this leads to, or `best` if higher."""
-    rough = likelihood.for_search((best.point, best.derivatives))
+    rough = likelihood.for_search((best.point.parameters, best.derivatives))
     on_face = _first_look(rough, cone, start, zeros, best.point.loglik)
     if on_face.loglik <= best.point.loglik:
         return best

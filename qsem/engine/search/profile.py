@@ -74,7 +74,7 @@ class _ProfileSearch:
         self._function = function
         self._critical = critical
         best = solution.maximum
-        self._objective = solution.objective.for_search((best.point, best.derivatives))
+        self._objective = solution.objective.for_search((best.point.parameters, best.derivatives))
         self._interior = solution.start_nearby()
         self.estimate = function(best.point.parameters).value
         # The gradient is taken inside the cone, because on the boundary it may not exist.

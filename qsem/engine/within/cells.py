@@ -79,14 +79,6 @@ class Cells:
         """Return the sums (cells,) of these values (papers,)."""
         return np.bincount(self.paper_cells, values, len(self)).astype(float, copy=False)
 
-    def sparse_sums(self, matrix: "csr_array", weights: Floats) -> "csr_array":
-        """Return the weighted sums (cells, columns) of a matrix with a row a paper."""
-        from scipy.sparse import csr_array
-
-        n_papers = len(self.paper_cells)
-        members = (weights, (self.paper_cells, np.arange(n_papers)))
-        return csr_array(members, (len(self), n_papers)) @ matrix
-
     def totals(self, values: Floats) -> Floats:
         """Return the sums (researchers,) of these values (cells,)."""
         return np.add.reduceat(values, self.starts)

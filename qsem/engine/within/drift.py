@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.polynomial import Polynomial
 
-from qsem.arrays import Flags, Floats
+from qsem.arrays import Flags, Floats, Ints
 from qsem.engine.regression import shrinkage
 from qsem.engine.within.cells import Cells, Chain, Step, in_steps
 from qsem.engine.within.evidence import Evidence
@@ -67,8 +67,9 @@ class DriftPapers:
 
         blocks = [csr_array(self.impact_sums[:, None])]
         if self.dated.covariates is not None:
-            weights = self.dated.weighted(np.ones(len(self.dated.owners)))
-            blocks.append(self.cells.sparse_sums(self.dated.covariates.matrix, weights))
+            cells = self.cells
+            covariates = self.dated.covariates
+            blocks.append(covariates.sparse_sums(cells.paper_cells, len(cells), self.dated.weights))
         return csr_array(hstack(blocks, format="csr"))
 
     @cached_property
@@ -82,11 +83,16 @@ class DriftPapers:
         return np.hstack([self.dated.outcome_means, self.dated.covariate_means])
 
     @cached_property
+    def with_undated(self) -> Ints:
+        """The researchers who have a paper without a year."""
+        return np.flatnonzero(self.undated.counts)
+
+    @cached_property
     def differences(self) -> Floats:
-        """The means (researchers, 1 + x) of the undated papers, less those of the dated ones."""
-        return (
-            np.hstack([self.undated.outcome_means, self.undated.covariate_means]) - self.dated_means
-        )
+        """Their means (with undated, 1 + x) of the undated papers, less those of the dated ones."""
+        people = self.with_undated
+        means = (self.undated.outcome_means[people], self.undated.covariate_means[people])
+        return np.hstack(means) - self.dated_means[people]
 
     @cached_property
     def scatters(self) -> tuple[Floats, Floats]:
@@ -113,7 +119,8 @@ class Residuals:
         self.column_weights = np.append(1.0, -slopes)
         self.dated_means = papers.dated_means @ self.column_weights
         # These are the undated means less the dated ones.
-        self.differences = papers.differences @ self.column_weights
+        self.differences = np.zeros(len(self.dated_means))
+        self.differences[papers.with_undated] = papers.differences @ self.column_weights
         sums = papers.cell_sums @ self.column_weights if len(slopes) else papers.impact_sums
         # These are the sums (cells,) of the deviations from the dated means.
         self.cell_sums = sums - papers.cells.counts * papers.cells.spread(self.dated_means)
@@ -202,7 +209,10 @@ class Weighing:
     @cached_property
     def means(self) -> Floats:
         """The weighed means (researchers, 1 + x) of all columns."""
-        return self._dated_means + self.undated_shares[:, None] * self.papers.differences
+        people = self.papers.with_undated
+        means = self._dated_means.copy()
+        means[people] += self.undated_shares[people, None] * self.papers.differences
+        return means
 
     def evidence(self, has_scatter: bool = True) -> Evidence:
         """Return what the papers say about the lasting Q, in units of luck."""
@@ -220,7 +230,8 @@ class Weighing:
         dated_scatter, undated_scatter = papers.scatters
         n_dated = papers.cells.n_papers
         scatter = dated_scatter + self.undated_weight * undated_scatter
-        scatter += _products(papers.differences, n_dated * self.undated_shares)
+        between_both = (n_dated * self.undated_shares)[papers.with_undated]
+        scatter += _products(papers.differences, between_both)
         scatter += _products(papers.dated_means, n_dated)
         scatter -= _products(self._dated_means, self.dated_weights)
         return scatter - self.ratio * self.chain.products(papers.steps, len(scatter))
@@ -256,7 +267,8 @@ class Weighing:
         """
         papers = self.papers
         of_differences, of_cells = self._factors(weighed, pulls)
-        columns = pulls[:, None] * papers.dated_means + of_differences[:, None] * papers.differences
+        columns = pulls[:, None] * papers.dated_means
+        columns[papers.with_undated] += of_differences[:, None] * papers.differences
         columns += papers.cells.contrasts(of_cells, papers.cell_sums)
         dated, undated = weighed.residuals.products
         return columns[:, 1:] + dated + self.undated_weight * undated
@@ -277,12 +289,14 @@ class Weighing:
             pulls + cells.n_papers * weighed.residuals.differences
         )
         moved = weighed._replace(shifts=weighed.shifts - pulls / self.dated_weights)
-        return of_differences, -self.drifts(moved)
+        return of_differences[self.papers.with_undated], -self.drifts(moved)
 
     @cached_property
     def _dated_means(self) -> Floats:
         papers = self.papers
-        return papers.dated_means + papers.cells.contrasts(self.gains, papers.cell_sums)
+        means = papers.cells.contrasts(self.gains, papers.cell_sums)
+        means += papers.dated_means
+        return means
 
 
 def _products(rows: Floats, weights: Floats) -> Floats:

@@ -14,7 +14,6 @@ from qsem.arrays import Floats
 from qsem.engine.within.drift import DriftPapers, Residuals, Weighing
 from qsem.engine.within.evidence import Evidence, Normal, Observer
 from qsem.engine.within.papers import PaperRows
-from qsem.grouping import career_order
 
 _N_VARIANCES = 3  # luck, and the variance and the persistence of drift; the slopes follow them
 _STEP = 1e-3  # as a share of the distance over which the terms change
@@ -29,8 +28,7 @@ class TooFewYearsError(Exception):
 def drift_observer(rows: PaperRows) -> Observer:
     """Return the observer of these papers under drift. Its evidence holds for any prior."""
     assert rows.years is not None
-    order = career_order(rows.owners, rows.years)
-    papers = DriftPapers.of(rows.only(order), rows.years[order])
+    papers = DriftPapers.of(rows, rows.years)
     if not papers.can_show_drift:
         raise TooFewYearsError
     return partial(_observe, papers)

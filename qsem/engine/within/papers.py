@@ -4,7 +4,7 @@ These are the only sums over papers that the plain model needs.
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -60,6 +60,15 @@ class CovariateMatrix:
             np.add.at(sums, starts + columns, entries if weights is None else entries * weights)
         return sums.reshape(n_owners, n_columns)
 
+    def sparse_sums(self, owners: Ints, n_owners: int, weights: Floats | None) -> "csr_array":
+        """Return the same, for owners that each have few of the columns."""
+        from scipy.sparse import csr_array
+
+        entries = self.entries if weights is None else self.entries * weights
+        rows = np.tile(owners.astype(np.int32), len(entries))
+        places = (rows, self.columns.astype(np.int32).ravel())
+        return csr_array((entries.ravel(), places), (n_owners, len(self.covariates)))
+
     def weighted_sums(self, weights: Floats) -> Floats:
         """Return the sum (x,) of the matrix's rows, each times its weight (papers,)."""
         sums = np.zeros(len(self.covariates))
@@ -82,7 +91,15 @@ class CovariateMatrix:
 
     def times(self, slopes: Floats) -> Floats:
         """Return what these slopes (x,) add to each paper."""
-        return self.matrix @ slopes - self.centres @ slopes
+        effects = self.product(slopes)
+        effects -= self.centres @ slopes
+        return effects
+
+    def product(self, slopes: Floats) -> Floats:
+        """Return the same for the matrix, which is not centred."""
+        terms = slopes.take(self.columns)
+        terms *= self.entries
+        return reduce(np.add, terms)
 
 
 @dataclass(frozen=True)
@@ -180,7 +197,8 @@ class PaperRows:
         residuals = (self.covariate_means @ slopes.T - self.outcome_means).take(self.owners, axis=0)
         residuals += self.outcomes
         if self.covariates is not None:
-            residuals -= self.covariates.matrix @ slopes.T
+            for column, its_slopes in zip(residuals.T, slopes, strict=True):
+                column -= self.covariates.product(its_slopes)
         return residuals
 
     def covariate_products(self, values: Floats) -> Floats:
@@ -192,7 +210,7 @@ class PaperRows:
     def covariate_squares(self, slopes: Floats) -> Floats:
         """Return each researcher's scatter of what these slopes (x,) add to their papers."""
         assert self.covariates is not None
-        squares = Owners(self.owners, len(self.counts)).sums((self.covariates.matrix @ slopes) ** 2)
+        squares = Owners(self.owners, len(self.counts)).sums(self.covariates.product(slopes) ** 2)
         return np.maximum(squares - self.counts * (self.covariate_means @ slopes) ** 2, 0)
 
     def residual_products(self, slopes: Floats) -> tuple[Floats, Floats]:
