@@ -103,8 +103,8 @@ def uncited_papers(observed: Observed) -> Remark | None:
     half_a_citation = parameters.family.converted(
         np.log1p(0.5), observed.papers.log_multiples(parameters)
     )
-    deviations = np.sqrt(parameters.luck * (1 + observed.guesses.variances))
-    expected = float(ndtr((half_a_citation - observed.guesses.means) / deviations).mean())
+    deviations = np.sqrt(parameters.luck * (1 + observed.guesses.paper_variances))
+    expected = float(ndtr((half_a_citation - observed.guesses.paper_means) / deviations).mean())
     impact = observed.papers.counted.impact
     share = float(np.mean(impact < np.log1p(0.5)))
     found = f"Of the papers, {share:.0%} are uncited, where the model expects {expected:.0%}."

@@ -9,7 +9,7 @@ a log-normal prior, which matters only in small samples.
 """
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from statistics import NormalDist
 
@@ -26,6 +26,7 @@ from qsem.engine.within.drift import (
     future_drift,
     mean_correlation,
     q_of_cells,
+    variances_of_cells,
 )
 from qsem.engine.within.evidence import Evidence
 from qsem.errors import counted, listing
@@ -78,29 +79,15 @@ _ASSUMED_NOTE = (
 _Z_OF_A_HIT = NormalDist().inv_cdf(0.9)
 
 
-def _q_by_cell(
-    observed: Observed, papers: DriftPapers, drift: DriftParameters
-) -> tuple[Floats, Floats]:
-    """Return the mean of Q with its drift in each cell, and its variance in units of luck."""
-    size = observed.papers.counted.n_researchers
-    parameters = observed.parameters
-    means = np.full(size, parameters.coefficients[0])
-    return q_of_cells(Weighing(papers, *drift), means, np.full(size, parameters.ratio))
-
-
 def _drifting_q(observed: Observed, drift: DriftParameters) -> Guesses:
-    """Return for each paper the posterior of its author's Q in its year."""
+    """Return the likeliest Q in each cell, and then that of each researcher's undated papers."""
     papers = observed.adjusted_drifting
     cells = papers.cells
-
-    def by_paper(values: Floats) -> Floats:
-        # A paper without a year has the mean of its author's others, or else their one empty cell.
-        career_means = np.where(cells.n_papers > 0, cells.means(values), values[cells.starts])
-        paper_values = career_means[observed.papers.counted.owners]
-        paper_values[papers.is_dated] = values[cells.paper_cells]
-        return paper_values
-
-    return Guesses(*map(by_paper, _q_by_cell(observed, papers, drift)))
+    parameters = observed.parameters
+    q = q_of_cells(Weighing(papers, *drift), parameters.coefficients[0], parameters.ratio)
+    # A paper without a year has the mean of its author's others, or else their one empty cell.
+    means = np.append(q, np.where(cells.n_papers > 0, cells.means(q), q[cells.starts]))
+    return Guesses(means, np.zeros(len(means)), observed.papers.counted.groups_in_time)
 
 
 @dataclass(frozen=True)
@@ -218,21 +205,30 @@ class ForecastModel(RankingModel):
         curve = CURVE_COLUMNS if self.curve_years else ()
         return [name for name in super().adjusted_for if name not in curve]
 
-    def trajectories(self, observed: Observed, has_curve: bool = True) -> pd.DataFrame:
-        """Return the columns owner, year, q and se, for each year of a career.
+    def trajectories(
+        self, observed: Observed, people: Ints | slice = slice(None), has_curve: bool = True
+    ) -> pd.DataFrame:
+        """Return the columns owner, year, q and se, for each year of these people's careers.
 
         The parameters are taken as known, but for those of a career curve.
         """
         counted = observed.papers.counted
-        cells = counted.cells_of(every_year=True)
-        papers = DriftPapers.in_cells(observed.adjusted_rows, cells, counted.is_dated)
-        q, variances = _q_by_cell(observed, papers, self.grid.mean_drift)
+        is_wanted = np.zeros(counted.n_researchers, dtype=bool)
+        is_wanted[people] = True
+        rows = np.flatnonzero(is_wanted.take(counted.owners))
+        cells = counted.cells_of(rows, every_year=True)
+        adjusted = observed.adjusted_rows.only(rows)
+        papers = DriftPapers.in_cells(adjusted, cells, counted.is_dated[rows])
+        parameters = observed.parameters
+        weighing = Weighing(papers, *self.grid.mean_drift)
+        q = q_of_cells(weighing, parameters.coefficients[0], parameters.ratio)
+        variances = variances_of_cells(weighing, parameters.ratio)
         if has_curve and self.curve_years:
             curve = self.curve_columns(counted.careers, cells.owners, cells.years.astype(float))
-            q += curve @ observed.parameters.coefficients
+            q += curve @ parameters.coefficients
             root = self.grid.roots[self.grid.weights.argmax()]
             variances += (curve @ (root.T @ root) * curve).sum(axis=1)
-        errors = np.sqrt(observed.parameters.luck * variances)
+        errors = np.sqrt(parameters.luck * variances)
         table = pd.DataFrame({"owner": cells.owners, "year": cells.years, "q": q, "se": errors})
         return table[cells.spread(cells.n_papers) > 0].reset_index(drop=True)
 
@@ -344,7 +340,8 @@ def forecast_model_of(constant: RankingModel, last: LastRound, curve_years: floa
     node = node_at(mode)
     parameters = observed.parameters._replace(luck=node.luck, ratio=node.ratio)
     better_guesses = partial(_drifting_q, drift=node.conditions.drift)
-    observed = settled(observed.papers, parameters, better_guesses, observed.guesses)
+    start = better_guesses(replace(observed, parameters=parameters))
+    observed = settled(observed.papers, parameters, better_guesses, start)
     adjusted = observed.adjusted_drifting
     conditions = conditions._replace(luck_count=observed.luck_count)
     grid = DriftGrid.of(
@@ -354,7 +351,7 @@ def forecast_model_of(constant: RankingModel, last: LastRound, curve_years: floa
     papers = observed.papers.counted
     assert papers.last_year is not None and not isinstance(constant.family, ExactCounts)
     # The productive may have a higher Q, so a hit is measured from the mean of the papers.
-    mean = np.average(observed.guesses.means, weights=papers.shares)
+    mean = np.average(observed.guesses.paper_means, weights=papers.shares)
     variance = grid.weights @ (grid.luck * (1 + grid.drift_ratios + grid.ratios))
     return ForecastModel(
         population=constant.population,

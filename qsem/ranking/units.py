@@ -8,8 +8,8 @@ A forecast adds to each unit's Q the mean drift that its members will have. The 
 population is 0, so without that a unit's recent papers would count no more than its old ones.
 """
 
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import replace
+from functools import partial
 from itertools import groupby
 from typing import NamedTuple
 
@@ -173,17 +173,6 @@ def _posterior(
     return JointPosterior(grid, by_node)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class _CombinedEvidence(Evidence):
-    """The evidence of some combinations of units, in which the mean of Q does not count once."""
-
-    multiples_of_mean: Floats
-
-    @cached_property
-    def regressors(self) -> Floats:
-        return np.column_stack([self.multiples_of_mean, self.covariates])
-
-
 class _Prediction(NamedTuple):
     """A named unit's Q is gains @ the combinations' Q + offsets + an error with its own variance."""
 
@@ -224,12 +213,9 @@ class _UnitMeans:
         """Return the combinations' evidence. Its scatter is that of the members, added to this one."""
         deviations = self._columns - self._units.shares @ (self._rotation @ self.means)
         deviations = np.delete(deviations, 1, axis=1) * np.sqrt(self._member_weights)[:, None]
-        return _CombinedEvidence(
-            weights=self.weights,
-            means=self.means[:, 0],
-            multiples_of_mean=self.means[:, 1],
-            covariates=self.means[:, 2:],
-            scatter=deviations.T @ deviations + within_careers,
+        scatter = deviations.T @ deviations + within_careers
+        return Evidence(
+            self.weights, self.means[:, 0], regressors=self.means[:, 1:], scatter=scatter
         )
 
     def prediction(self, drift: PredictedDrift | None) -> _Prediction:

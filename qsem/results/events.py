@@ -137,7 +137,7 @@ def _expected_from_the_record(
         )
         papers = DriftPapers.of(sums, years[rows])
         weighing = Weighing(papers, drift.variance / luck, drift.persistence)
-        q, _ = q_of_cells(weighing, prior.mean, prior.variance / luck)
+        q = q_of_cells(weighing, prior.mean, prior.variance / luck)
         expected[rows] = q[papers.cells.paper_cells]
     return expected
 

@@ -35,7 +35,7 @@ def test_a_paper_counts_as_a_truncated_normal_says(luck):
     means, variances = truncnorm.stats((lows - q) / luck**0.5, (highs - q) / luck**0.5)
 
     observe = Rounded().observer(Citations(np.log1p(citations)), np.log(multiples), luck)
-    values, weights, _ = observe(Guesses(q, 0 * q))
+    values, weights, _ = observe(Guesses(q, 0 * q, np.arange(len(q))))
     np.testing.assert_allclose(weights[is_plausible], 1 - variances[is_plausible], rtol=0.005)
     steps = luck**0.5 * means[is_plausible] / (1 - variances[is_plausible])
     np.testing.assert_allclose(values[is_plausible], q[is_plausible] + steps, atol=0.03)

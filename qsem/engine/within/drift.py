@@ -244,9 +244,12 @@ class Weighing:
         means = residuals.dated_means + shifts + self.undated_shares * residuals.differences
         return WeighedResiduals(residuals, means, shifts, solved)
 
-    def drifts(self, weighed: WeighedResiduals) -> Floats:
-        """Return the estimate of the drift in each cell."""
-        shifts = self.papers.cells.spread(weighed.shifts)
+    def drifts(self, weighed: WeighedResiduals, pulls: Floats) -> Floats:
+        """Return the estimate of the drift in each cell.
+
+        The `pulls` (researchers,) are the means' departures from Q's estimate, times their weights.
+        """
+        shifts = self.papers.cells.spread(weighed.shifts - pulls / self.dated_weights)
         return self.ratio * (weighed.solved - shifts * self.solved_counts)
 
     def squares(self, weighed: WeighedResiduals) -> Floats:
@@ -288,8 +291,7 @@ class Weighing:
         of_differences = self.undated_shares * (
             pulls + cells.n_papers * weighed.residuals.differences
         )
-        moved = weighed._replace(shifts=weighed.shifts - pulls / self.dated_weights)
-        return of_differences[self.papers.with_undated], -self.drifts(moved)
+        return of_differences[self.papers.with_undated], -self.drifts(weighed, pulls)
 
     @cached_property
     def _dated_means(self) -> Floats:
@@ -352,18 +354,21 @@ def mean_correlation(persistence: float, n_years: int) -> float:
     return float(np.mean(persistence ** np.abs(steps[:, None] - steps)))
 
 
-def q_of_cells(weighing: Weighing, prior_means: Floats, ratios: Floats) -> tuple[Floats, Floats]:
-    """Return the mean and the variance of Q with its drift in every cell, for adjusted papers.
+def q_of_cells(weighing: Weighing, prior_means: Floats | float, ratios: Floats | float) -> Floats:
+    """Return the mean of Q with its drift in every cell, for adjusted papers.
 
-    The arrays (researchers,) are the mean and the variance of the lasting part's prior.
+    The numbers, or arrays (researchers,), are the mean and the variance of the lasting part's prior.
     """
     cells = weighing.papers.cells
     weighed = weighing.weigh(weighing.papers.impact)
-    shares, variances = shrinkage(
-        cells.spread(weighing.weights), cells.spread(ratios), -weighing.gains, _variances(weighing)
-    )
-    departures = cells.spread(weighed.means - prior_means)
-    return cells.spread(prior_means) + shares * departures + weighing.drifts(weighed), variances
+    pulls = weighing.weights * (weighed.means - prior_means) / (1 + weighing.weights * ratios)
+    return cells.spread(prior_means + ratios * pulls) + weighing.drifts(weighed, pulls)
+
+
+def variances_of_cells(weighing: Weighing, ratio: float) -> Floats:
+    """Return the variance of that Q in every cell, if the lasting part's prior has this one."""
+    weights = weighing.papers.cells.spread(weighing.weights)
+    return shrinkage(weights, ratio, -weighing.gains, _variances(weighing))[1]
 
 
 def future_drift(weighing: Weighing, future: Future) -> PredictedDrift:

@@ -7,7 +7,6 @@ nothing else. To add a likelihood, write an `Observer` that gives it.
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -38,7 +37,8 @@ class Evidence:
     means: Floats  # (researchers,)
     constants: Floats | float = 0.0  # (researchers,)
     # These two are costly, and only estimates of the slopes need them.
-    covariates: Floats = field(default_factory=lambda: np.zeros((1, 0)))  # (researchers, x)
+    # The regressors are what the mean of Q counts, which for a career is 1, and then the covariates.
+    regressors: Floats = field(default_factory=lambda: np.zeros((0, 0)))  # (researchers, 1 + x)
     scatter: Floats = field(default_factory=lambda: np.zeros((0, 0)))  # (1 + x, 1 + x)
 
     @classmethod
@@ -63,11 +63,6 @@ class Evidence:
         variance = posterior.variance / (1 - self.weights * posterior.variance)
         mean = posterior.mean + variance * self.weights * (posterior.mean - self.means)
         return Normal(mean, variance)
-
-    @cached_property
-    def regressors(self) -> Floats:
-        """A constant for the mean of Q, and then the covariates."""
-        return np.column_stack([np.ones(len(self.weights)), self.covariates])
 
 
 class Observation(Protocol):

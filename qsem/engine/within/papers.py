@@ -147,8 +147,10 @@ class PaperRows:
     def weighed_evidence(self, weights: Floats, means: Floats, scatter: Floats) -> Evidence:
         """Return the evidence of any means (researchers, 1 + x) of the outcome and the covariates."""
         centres = np.zeros(0) if self.covariates is None else self.covariates.centres
-        covariates = (means[:, 1:] - centres) * (weights > 0)[:, None]
-        return Evidence(weights, means[:, 0], covariates=covariates, scatter=scatter)
+        regressors = means - np.append(0.0, centres)
+        regressors[weights == 0] = 0.0
+        regressors[:, 0] = 1.0
+        return Evidence(weights, means[:, 0].copy(), regressors=regressors, scatter=scatter)
 
     def only(self, is_kept: Flags | Ints) -> "PaperRows":
         """Return some of the papers, of the same researchers."""

@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import json
 import os
 from dataclasses import replace
 from datetime import date
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import orjson
 
 from qsem.data.careers import Careers
 from qsem.data.dataset import Dataset
@@ -197,7 +197,7 @@ def _content_of_one(subjects: Subjects, person: object, has_papers: bool) -> dic
     (career,) = careers_of(alone, has_papers)
     fields = people_of(alone).iloc[0].to_dict()
     content = {"person": fields, "career": career}
-    return content | {"data": _as_json(content)}
+    return content | {"data": _as_json(content).decode()}
 
 
 def _content_of_all(subjects: Subjects, has_papers: bool) -> dict[str, Any]:
@@ -212,11 +212,11 @@ def _content_of_all(subjects: Subjects, has_papers: bool) -> dict[str, Any]:
             "pairs": _pairs_data(subjects) if len(people) > 1 else None,
         }
     )
-    n_bytes = len(data.encode(errors="replace"))
+    n_bytes = len(data)
     careers = []  # of as many people as there is room for
     for career in careers_of(subjects, has_papers):
         text = _as_json(career)
-        n_bytes += len(text.encode(errors="replace")) + 1
+        n_bytes += len(text) + 1
         if n_bytes > MOST_BYTES:
             break
         careers.append(text)
@@ -229,8 +229,8 @@ def _content_of_all(subjects: Subjects, has_papers: bool) -> dict[str, Any]:
         "n_pictured": n_pictured,
         "picture_axis": axis_of(subjects, n_pictured),
         "axis": axis_of(subjects, len(people)),
-        "data": data,
-        "careers": "\n".join(careers),
+        "data": data.decode(),
+        "careers": b"\n".join(careers).decode(),
         "n_careers": len(careers),
     }
 
@@ -276,7 +276,7 @@ def _nodes(ranking: Ranking, subjects: Subjects) -> dict[str, Any]:
     for weight, people in merged_nodes(posterior):
         people[:, 0] -= people[:, 0].mean()
         scaled = people[subjects.order] * _LARGEST_NUMBER / max(np.abs(people).max(), 1e-300)
-        nodes.append({"weight": weight, "people": scaled.round().astype(int).tolist()})
+        nodes.append({"weight": weight, "people": scaled.round().astype(int, order="C")})
     levels = (np.arange(_N_THRESHOLDS) + 0.5) / _N_THRESHOLDS
     thresholds = stdtrit(posterior.grid.freedom, levels).round(3).tolist()
     return {"nodes": nodes, "thresholds": thresholds, "showsDifferences": not ranking.caution}
@@ -295,10 +295,9 @@ def _teams(subjects: Subjects) -> list[list[list[int]]] | None:
     return [[teams[span], parts[span]] for span in spans]
 
 
-def _as_json(content: object) -> str:
+def _as_json(content: object) -> bytes:
     """Return JSON that cannot end the element in which it stands."""
-    text = json.dumps(content, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
-    return text.replace("<", "\\u003c")
+    return orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY).replace(b"<", b"\\u003c")
 
 
 def _filled(template: str, content: dict[str, Any]) -> str:

@@ -210,13 +210,11 @@ def _score_fields(subjects: Subjects, side: str) -> dict[str, list[str]]:
     ranking = subjects.sides[side]
     ends = ranking.basis.posterior.ranges_from_typical[subjects.order].clip(max=50)
     multiples = pd.DataFrame(np.exp(ends), columns=["ci_lower", "ci_upper"])
-    bars = _bars(subjects, side).tolist()
+    bars = _bars(subjects, side).T.tolist()
     return {
         side: _texts(table["times_typical"], times),
         f"{side}_range": _ranges(multiples, "ci", times),
-        f"{side}_bar": [
-            f"--l:{low:.2f};--m:{middle:.2f};--h:{high:.2f}" for low, middle, high in bars
-        ],
+        f"{side}_bar": list(map("--l:{:.2f};--m:{:.2f};--h:{:.2f}".format, *bars)),
         f"{side}_mark": [_MARKS[place] for place in ranking._conclusion.sides[subjects.order]],
         f"{side}_rank": _texts(table["rank"], "{:,}".format),
         f"{side}_ranks": _ranges(table, "rank", "{:,}".format),
@@ -307,7 +305,6 @@ def careers_of(subjects: Subjects, has_papers: bool) -> Iterator[dict[str, Any]]
     and half the width of its range.
     """
     people = subjects.order
-    paths = _paths(subjects)
     members = _members(subjects)
     aside = _set_aside(subjects.careers).rename(columns={"reason": "about"})
     forecast = subjects.sides.get("forecast")
@@ -316,7 +313,7 @@ def careers_of(subjects: Subjects, has_papers: bool) -> Iterator[dict[str, Any]]
         pulls = pulls_on_the_forecast(forecast.basis)
     for start in range(0, len(people), _PEOPLE_AT_A_TIME):
         some = people[start : start + _PEOPLE_AT_A_TIME]
-        lists = {"path": _path_rows(paths, some), "members": members}
+        lists = {"path": _paths(forecast, some), "members": members}
         if has_papers and subjects.explanation is not None:
             lists |= _papers(subjects, subjects.explanation, pulls, some)
             own = aside[aside.index.isin(some)]
@@ -325,20 +322,15 @@ def careers_of(subjects: Subjects, has_papers: bool) -> Iterator[dict[str, Any]]
             yield {name: rows[person] for name, rows in lists.items() if person in rows}
 
 
-def _paths(subjects: Subjects) -> pd.DataFrame:
-    """Return everyone's trajectory, less the typical Q."""
-    forecast = subjects.sides.get("forecast")
+def _paths(forecast: Ranking | None, people: Ints) -> RowsByPerson:
+    """Return these people's trajectories, less the typical Q."""
     if forecast is None or not isinstance(forecast.basis, ModelBasis):
-        return pd.DataFrame(columns=["owner", "year", "q", "se"], dtype=float)
-    assert isinstance(forecast.basis.model, ForecastModel)
-    table = forecast.basis.model.trajectories(forecast.basis.observed, has_curve=False)
-    return table.assign(q=table["q"] - forecast.basis.posterior.typical)
-
-
-def _path_rows(paths: pd.DataFrame, people: Ints) -> RowsByPerson:
-    table = paths[np.isin(paths["owner"], people)]
+        return {}
+    basis = forecast.basis
+    assert isinstance(basis.model, ForecastModel)
+    table = basis.model.trajectories(basis.observed, people, has_curve=False)
     years = table["year"].tolist()
-    q = table["q"].round(2).tolist()
+    q = (table["q"] - basis.posterior.typical).round(2).tolist()
     widths = (Z_95 * table["se"]).round(2).tolist()
     spans = _spans(table["owner"].to_numpy())
     return {person: [years[span.start], q[span], widths[span]] for person, span in spans.items()}
@@ -376,7 +368,7 @@ def _papers(
     titles = _first_columns(subjects.papers.columns, TITLE)
     shown = unique(["year", "citations", "paper", *titles, *names])
     papers = subjects.papers.filter(shown).take(rows)
-    about = pd.Series("", papers.index, dtype=object)
+    about = pd.Series("", papers.index, dtype=str)
     for name in names:
         about += (", " + papers[name].astype(str)).where(papers[name].notna(), "")
     table = papers.filter(["year", "citations"]).assign(
@@ -413,19 +405,19 @@ def _rows_by_person(table: pd.DataFrame, owners: Ints) -> RowsByPerson:
     numbers = [table[name].to_numpy(dtype=float, na_value=np.nan) for name in PAPER_FIELDS[2:]]
     years, citations, *_ = numbers
     order = np.lexsort([-citations, -years, owners])
-    texts = [_plain_texts(table[name].iloc[order]) for name in PAPER_FIELDS[:2]]
+    texts = [_texts(table[name].to_numpy()[order], _plain_text) for name in PAPER_FIELDS[:2]]
     rows = list(zip(*texts, *(_rounded(values[order]) for values in numbers), strict=True))
     return {person: rows[span] for person, span in _spans(owners[order]).items()}
 
 
-def _plain_texts(cells: pd.Series) -> list[str]:
-    """Return titles without their tags of style, and with & for &amp;. They are still shown as text."""
-    cells = cells.astype(str)
-    texts = cells.tolist()
-    for place in np.flatnonzero(cells.str.contains("[<&]")).tolist():
-        unescaped = _ENTITY.sub(lambda entity: html.unescape(entity[0]), texts[place])
-        texts[place] = _TAGS_OF_STYLE.sub("", unescaped)
-    return [text[:_LONGEST_TEXT] for text in texts]
+def _plain_text(cell: object) -> str:
+    """Return a title without its tags of style, and with & for &amp;. It is still shown as text."""
+    text = str(cell)
+    if "<" in text or "&" in text:
+        unescaped = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
+        text = _TAGS_OF_STYLE.sub("", unescaped)
+    # Half of a character, as of a cut emoji, cannot be written.
+    return text[:_LONGEST_TEXT].encode(errors="replace").decode()
 
 
 def _rounded(numbers: Floats) -> list[Any]:

@@ -40,7 +40,8 @@ class Citations:
         """The least and the most that each count stands for, (2, papers)."""
         counts = np.expm1(self.impact)
         counts[counts < 0.5] = 0.0
-        return np.array([np.maximum(counts - 0.5, 0), counts + 0.5])
+        ranges = np.add.outer([-0.5, 0.5], counts)
+        return ranges.clip(0, out=ranges)
 
     @cached_property
     def is_uncited(self) -> Flags:
@@ -63,14 +64,21 @@ class NormalPapers(NamedTuple):
 
 
 class Guesses(NamedTuple):
-    """What is known so far of the Q behind each paper. Both arrays are (papers,)."""
+    """What is known so far of the Q behind some groups of papers, such as careers."""
 
-    means: Floats
-    variances: Floats  # in units of luck
+    means: Floats  # (groups,)
+    variances: Floats  # (groups,) in units of luck; only `ExactCounts` needs them
+    groups: Ints  # (papers,) the group of each
 
-    def take(self, places: Ints) -> "Guesses":
-        """Return those at these places, as the guesses of researchers for their papers."""
-        return Guesses(self.means.take(places), self.variances.take(places))
+    @property
+    def paper_means(self) -> Floats:
+        """The mean for each paper."""
+        return self.means.take(self.groups)
+
+    @property
+    def paper_variances(self) -> Floats:
+        """The variance for each paper."""
+        return self.variances.take(self.groups)
 
 
 Observe = Callable[[Guesses], NormalPapers]
@@ -110,18 +118,21 @@ class Rounded:
         # In a narrow range all places are about as likely, so such a paper needs no guess of Q.
         deviation = np.sqrt(luck)
         widths = highs - lows
-        narrow = NormalPapers(lows + widths / 2, 12 * luck / (12 * luck + widths**2))
         wide = np.flatnonzero(citations.is_uncited | (widths > _WIDEST_EVEN_RANGE * deviation))
-        lows[citations.is_uncited] = -np.inf
-        wide_ends = ends[:, wide]
+        wide_ends = ends.take(wide, axis=1)
+        wide_ends[0, citations.is_uncited[wide]] = -np.inf
+        # The arrays are large, so the results take the place of the ends.
+        middles = np.add(lows, widths / 2, out=lows)
+        even_weights = np.divide(12 * luck, 12 * luck + widths**2, out=highs)
 
         def observe(guesses: Guesses) -> NormalPapers:
-            values = narrow.values.copy()
-            weights = narrow.weights.copy()
-            q = guesses.means[wide]
+            values = middles.copy()
+            weights = even_weights.copy()
+            q = guesses.means.take(guesses.groups[wide])
             means, losses = _truncated_normal(*((wide_ends - q) / deviation))
-            weights[wide] = losses.clip(_LEAST_WEIGHT, 1)
-            values[wide] = q + deviation * means / weights[wide]
+            wide_weights = losses.clip(_LEAST_WEIGHT, 1)
+            weights[wide] = wide_weights
+            values[wide] = q + deviation * means / wide_weights
             return NormalPapers(values, weights)
 
         return observe
@@ -210,12 +221,13 @@ class ExactCounts:
         table = ProbabilityTable(FAMILIES[self.kind], counts, luck)
 
         def observe(guesses: Guesses) -> NormalPapers:
-            around = np.sqrt(luck * guesses.variances) * [[-1], [1]]
-            located = table.locate(places, guesses.means + log_multiples + around)
+            q = guesses.paper_means
+            around = np.sqrt(luck * guesses.paper_variances) * [[-1], [1]]
+            located = table.locate(places, q + log_multiples + around)
             _, slopes, curvatures = np.mean(table.log_probability(*located), axis=1)
             weights = np.maximum(-luck * curvatures, _LEAST_WEIGHT)
             luck_scores = luck * table.by_luck(*located)[0].mean(axis=0)
-            return NormalPapers(guesses.means + luck * slopes / weights, weights, luck_scores)
+            return NormalPapers(q + luck * slopes / weights, weights, luck_scores)
 
         return observe
 

@@ -352,8 +352,8 @@ def estimate(papers: AdjustedPapers, family: Family) -> LastRound:
     luck_step = 0.0
     luck_pace = 1.0
     for _ in range(_MOST_ROUNDS):
-        guesses = Guesses(parameters.coefficients[0] + departures, variances_of_q)
-        observed = papers.observer(parameters)(guesses.take(counted.owners))
+        guesses = Guesses(parameters.coefficients[0] + departures, variances_of_q, counted.owners)
+        observed = papers.observer(parameters)(guesses)
         careers = observed.rows.evidence()
         conditions = Conditions(observed.luck_count, discounts, pooling)
         weighted = WeightedModel(careers, conditions)

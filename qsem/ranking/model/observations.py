@@ -55,10 +55,14 @@ class AdjustedPapers:
     adjustments: Adjustments
     shares: Floats  # (papers,) how much of a paper each counts as
 
-    @cached_property
+    @property
     def covariates(self) -> CovariateMatrix | None:
-        """The columns of all effects."""
-        return columns_of(self.adjustments.effects, self.counted)
+        """The columns of all effects. A fit, its ranking and its forecast have the same."""
+        known = self.counted.columns_by_effects
+        effects = self.adjustments.effects
+        if effects not in known:
+            known[effects] = columns_of(effects, self.counted)
+        return known[effects]
 
     def effects(self, coefficients: Floats) -> Floats:
         """Return what the effects among these coefficients add to each paper's ln m."""
@@ -76,7 +80,7 @@ class AdjustedPapers:
         return log_multiples
 
     def observer(self, parameters: Parameters) -> Callable[[Guesses], "Observed"]:
-        """Return the function that gives the normal observations for a guess of each paper's Q."""
+        """Return the function that gives the normal observations for some guesses of Q."""
         log_multiples = self.log_multiples(parameters)
         observe = parameters.family.observer(self.counted.citations, log_multiples, parameters.luck)
         return lambda guesses: Observed(self, parameters, guesses, observe(guesses))
@@ -106,7 +110,7 @@ class Observed:
         """The values alone, as observations of Q."""
         return self._rows(self.normal.values, None)
 
-    @cached_property
+    @property
     def rows(self) -> PaperRows:
         """The values with their effects put back, so that those can be estimated again."""
         effects = self.papers.effects(self.parameters.coefficients)
@@ -128,14 +132,14 @@ class Observed:
         values, weights, luck_scores = self.normal
         shares = self.papers.shares
         n_papers = float(self.weights.sum())
-        squares = self.weights * (values - self.guesses.means) ** 2 / self.parameters.luck
+        squares = self.weights * (values - self.guesses.paper_means) ** 2 / self.parameters.luck
         total = float(squares.sum()) + _NO_SQUARES
         # The new luck will be this many times the old, before the estimates of Q are allowed for.
         if luck_scores is None:
             change = squares @ weights / n_papers
         else:  # Fisher's scoring, in which those estimates have been allowed for already
             change = 1 + shares @ luck_scores / (shares @ luck_scores**2 + 1)
-            change *= total / (total + self.weights @ self.guesses.variances)
+            change *= total / (total + self.weights @ self.guesses.paper_variances)
         change = np.clip(change, 1 / _LARGEST_CHANGE, _LARGEST_CHANGE)
         inflation = float(total / (change * n_papers))
         return LuckCount(n_papers, inflation, self.parameters.family.n_prior_papers)
@@ -153,12 +157,12 @@ class Observed:
         return replace(self, papers=replace(self.papers, shares=shares))
 
     def constant_q(self) -> Guesses:
-        """Return for each paper the posterior of its author's Q, as far as these observations go."""
+        """Return the posterior of each researcher's Q, as far as these observations go."""
         rows = self.adjusted_rows
         mean = self.parameters.coefficients[0]
         shares, variances = shrinkage(rows.counts, self.parameters.ratio)
         means = mean + shares * (rows.outcome_means[:, 0] - mean)
-        return Guesses(means, variances).take(rows.owners)
+        return Guesses(means, variances, rows.owners)
 
     def _in_years(self, rows: PaperRows) -> DriftPapers:
         counted = self.papers.counted
@@ -176,14 +180,17 @@ def settled(
     better_guesses: Callable[[Observed], Guesses],
     start: Guesses | None = None,
 ) -> Observed:
-    """Return the observations at everyone's most probable Q, which Newton's method finds."""
+    """Return the observations at everyone's most probable Q, which Newton's method finds.
+
+    A `start` must have the groups of the better guesses. Without one, all papers have the mean of Q.
+    """
     observe = papers.observer(parameters)
-    zeros = np.zeros(len(papers.counted.rows))
-    observed = observe(start or Guesses(zeros + parameters.coefficients[0], zeros))
+    one_group = np.zeros(len(papers.counted.rows), dtype=np.intp)
+    guesses = start or Guesses(parameters.coefficients[:1], np.zeros(1), one_group)
     for _ in range(_MOST_STEPS):
-        means, variances = better_guesses(observed)
-        steps = (means - observed.guesses.means).clip(-_LONGEST_STEP, _LONGEST_STEP)
-        observed = observe(Guesses(observed.guesses.means + steps, variances))
+        better = better_guesses(observe(guesses))
+        steps = (better.means - guesses.means).clip(-_LONGEST_STEP, _LONGEST_STEP)
+        guesses = better._replace(means=guesses.means + steps)
         if np.abs(steps).max(initial=0) < _SHORTEST_STEP:
             break
-    return observed
+    return observe(guesses)

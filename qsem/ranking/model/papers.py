@@ -5,6 +5,7 @@ R = shared papers / sqrt(the product of their numbers of papers), where papers c
 """
 
 import re
+from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -21,6 +22,7 @@ from qsem.data.columns import FIELD, MIN_AUTHORS, PERHAPS_FIELD, TEAM_SIZE, UNIT
 from qsem.data.dataset import PAPERS
 from qsem.data.variables import value_per_person
 from qsem.engine.within.cells import Cells
+from qsem.engine.within.papers import CovariateMatrix
 from qsem.errors import DataError, listing, quote
 from qsem.grouping import career_order
 from qsem.model.terms import MISSING, check_plain
@@ -195,6 +197,7 @@ class CountedPapers:
 
     careers: Careers
     last_year: int | None  # of the data, if they have years
+    columns_by_effects: dict[Hashable, CovariateMatrix | None] = field(default_factory=dict)
     _items: dict[str, Items] = field(default_factory=dict)
 
     @cached_property
@@ -271,6 +274,8 @@ class CountedPapers:
         A large team makes a paper count for less, but not scatter more. So where most people write
         in large teams, the shares themselves would leave no variance to Q.
         """
+        if (self.shares == 1).all():
+            return self.shares
         n_papers = self.n_papers[self.owners]
         typical = np.exp(np.average(np.log(self.shares), weights=1 / n_papers))
         return np.minimum(self.shares / typical, 1)
@@ -283,12 +288,20 @@ class CountedPapers:
     @cached_property
     def cells(self) -> Cells:
         """The researchers' years, for drift. A paper in press is in the last."""
-        return self.cells_of(every_year=False)
+        return self.cells_of(slice(None), every_year=False)
 
-    def cells_of(self, every_year: bool) -> Cells:
-        """Return those cells, or with `every_year` also those between two papers."""
-        years = np.minimum(self.years[self.is_dated], self.last_year or 0).astype(np.intp)
-        return Cells.of(self.owners[self.is_dated], years, self.n_researchers, every_year)
+    @cached_property
+    def groups_in_time(self) -> Ints:
+        """Each one's cell. Those without a year have a further one for each researcher."""
+        groups = len(self.cells) + self.owners
+        groups[self.is_dated] = self.cells.paper_cells
+        return groups
+
+    def cells_of(self, rows: Ints | slice, every_year: bool) -> Cells:
+        """Return the cells of some of them, with `every_year` also those between two papers."""
+        is_dated = self.is_dated[rows]
+        years = np.minimum(self.years[rows][is_dated], self.last_year or 0).astype(np.intp)
+        return Cells.of(self.owners[rows][is_dated], years, self.n_researchers, every_year)
 
     def of_those_with_a_count(self) -> tuple["CountedPapers", list[str]]:
         """Return the same papers without the people who have none of them, and those people's names."""

@@ -209,7 +209,7 @@ def _extended_grid(
     nodes = zip(grid.drifts, grid.ratios, grid.coefficients, grid.roots, strict=True)
     for drift, ratio, old, old_root in nodes:
         careers = by_drift[drift].lasting
-        old_covariates, new_covariates = np.hsplit(careers.covariates, [n_old - 1])
+        old_covariates, new_covariates = np.hsplit(careers.regressors[:, 1:], [n_old - 1])
         with_old, with_new = np.hsplit(basis.T @ careers.scatter[n_old:], [n_old])
         regressors = np.insert(new_covariates @ basis, 0, 1.0, axis=1)
         regression = Regression(careers.weights, regressors, with_new @ basis, precisions)

@@ -114,7 +114,7 @@ def pulls_on_the_forecast(basis: ModelBasis) -> Floats:
     left = basis.model.grid.mean_drift.persistence**waits
     pulls = np.zeros(len(basis.careers.papers))
     pulls[counted.rows] = (
-        observed.weights * (observed.normal.values - observed.guesses.means) * left
+        observed.weights * (observed.normal.values - observed.guesses.paper_means) * left
     )
     return np.nan_to_num(pulls)
 
