@@ -7,7 +7,7 @@ predicting the data's own last years from the years before them.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Integral, Real
 from statistics import NormalDist
@@ -113,6 +113,14 @@ class RecentPapers:
 
     n_papers: Floats
     exposures: Floats  # the share of each year that is seen, and 0 before a career began
+    _by_memory: dict[float, tuple[Floats, Floats]] = field(default_factory=dict)
+
+    def faded(self, memory: float) -> tuple[Floats, Floats]:
+        """Return each researcher's papers and years, if they count half after so many years."""
+        if memory not in self._by_memory:
+            weights = 0.5 ** (np.arange(self.n_papers.shape[1])[::-1] / memory)
+            self._by_memory[memory] = (self.n_papers @ weights, self.exposures @ weights)
+        return self._by_memory[memory]
 
     @cached_property
     def activity(self) -> Floats:
@@ -162,18 +170,14 @@ class PaperRates:
 
     def counts(self, output: RecentPapers, n_years: Floats | float) -> PaperCounts:
         """Return the numbers of papers in so many years after these."""
-        n_papers, exposures = self._faded(output)
+        n_papers, exposures = output.faded(self.memory)
         shapes = n_papers + self.prior_years * self.typical_rate
         means = n_years * self.growth * output.activity * shapes / (exposures + self.prior_years)
         return PaperCounts(means, 1 / shapes + self.dispersion)
 
     def _typical_of(self, output: RecentPapers) -> "PaperRates":
-        n_papers, exposures = self._faded(output)
+        n_papers, exposures = output.faded(self.memory)
         return replace(self, typical_rate=float((n_papers.sum() + 1e-6) / exposures.sum()))
-
-    def _faded(self, output: RecentPapers) -> tuple[Floats, Floats]:
-        weights = 0.5 ** (np.arange(output.n_papers.shape[1])[::-1] / self.memory)
-        return output.n_papers @ weights, output.exposures @ weights
 
 
 def _seen_shares(careers: Careers, last_year: int) -> tuple[float, ...]:

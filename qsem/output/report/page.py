@@ -197,26 +197,25 @@ def _content_of_one(subjects: Subjects, person: object, has_papers: bool) -> dic
     (career,) = careers_of(alone, has_papers)
     fields = people_of(alone).iloc[0].to_dict()
     content = {"person": fields, "career": career}
-    return content | {"data": _as_json(content).decode()}
+    return content | {"data": _as_json(content)}
 
 
 def _content_of_all(subjects: Subjects, has_papers: bool) -> dict[str, Any]:
     people = people_of(subjects)
     data = _as_json(
         {
-            "fields": list(people.columns),
-            "rows": people.to_numpy().tolist(),
+            "people": {name: texts.tolist() for name, texts in people.items()},
             "paperFields": PAPER_FIELDS,
             "memberFields": MEMBER_FIELDS,
             "pageSize": _PAGE_SIZE,
             "pairs": _pairs_data(subjects) if len(people) > 1 else None,
         }
     )
-    n_bytes = len(data)
+    n_bytes = len(data.encode())
     careers = []  # of as many people as there is room for
     for career in careers_of(subjects, has_papers):
         text = _as_json(career)
-        n_bytes += len(text) + 1
+        n_bytes += len(text.encode()) + 1
         if n_bytes > MOST_BYTES:
             break
         careers.append(text)
@@ -229,8 +228,8 @@ def _content_of_all(subjects: Subjects, has_papers: bool) -> dict[str, Any]:
         "n_pictured": n_pictured,
         "picture_axis": axis_of(subjects, n_pictured),
         "axis": axis_of(subjects, len(people)),
-        "data": data.decode(),
-        "careers": b"\n".join(careers).decode(),
+        "data": data,
+        "careers": "\n".join(careers),
         "n_careers": len(careers),
     }
 
@@ -295,9 +294,10 @@ def _teams(subjects: Subjects) -> list[list[list[int]]] | None:
     return [[teams[span], parts[span]] for span in spans]
 
 
-def _as_json(content: object) -> bytes:
+def _as_json(content: object) -> str:
     """Return JSON that cannot end the element in which it stands."""
-    return orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY).replace(b"<", b"\\u003c")
+    text = orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY).decode()
+    return text.replace("<", "\\u003c")
 
 
 def _filled(template: str, content: dict[str, Any]) -> str:

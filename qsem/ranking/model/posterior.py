@@ -73,13 +73,14 @@ class Mixture:
 
     def quantile(self, level: float) -> Floats:
         """Return the quantile of each quantity at this level, by Newton's method in a bracket."""
-        from scipy.special import beta, stdtrit
+        from scipy.special import beta, ndtri, stdtrit
 
         weights = self.grid.weights
         freedom = self.grid.freedom
         peaks = weights / (self.scales * np.sqrt(freedom) * beta(0.5, freedom / 2))
         # A mixture's quantile lies between the lowest and the highest quantile of its parts.
-        node_quantiles = self.means + stdtrit(freedom, level) * self.scales
+        standard = ndtri(level) if freedom > _NORMAL_FROM else stdtrit(freedom, level)
+        node_quantiles = self.means + standard * self.scales
         low = node_quantiles.min(axis=1)
         high = node_quantiles.max(axis=1)
         values = node_quantiles @ weights

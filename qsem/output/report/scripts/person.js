@@ -1,6 +1,9 @@
 // Each person's page. The address says whose is open, so Back and Forward work.
 
-const people = data.rows.map((row, place) => ({ ...named(data.fields, row), position: place }));
+const people = data.people.id.map((id, position) => ({ position }));
+for (const [field, texts] of Object.entries(data.people)) {
+  texts.forEach((text, position) => (people[position][field] = text));
+}
 const reportTitle = document.title;
 let careerLines = null; // split only when a page is first opened
 let openedFrom = null;
