@@ -133,8 +133,10 @@ def researcher_column(table: Table, options: ReadOptions) -> ResearcherColumn | 
     if lists:
         singles = [name for name in singles if _is_person_beside_lists(table, name, lists[0])]
 
-    filled = [name for name in singles if table.frame[name].notna().any()]
-    names = columns.matching(PERSON_NAME, filled if len(singles) > 1 and filled else singles)
+    filled = singles
+    if len(singles) > 1:
+        filled = [name for name in singles if table.frame[name].notna().any()] or singles
+    names = columns.matching(PERSON_NAME, filled)
     names = names or columns.matching(PERHAPS_PERSON, [name for name in singles if name != chosen])
     if chosen is not None:
         if not names or columns.matching(PERSON_NAME, [chosen]):

@@ -121,7 +121,7 @@ def sift(
     if not isinstance(types, Everything):
         rows, findings = _without_other_types(rows, types, database)
         is_earlier = _earlier_versions(rows.papers, rows.owners)
-        findings = findings._replace(n_preprints=int(is_earlier.sum()))
+        findings = findings._replace(n_preprints=int(np.count_nonzero(is_earlier)))
         rows = rows.without(is_earlier, "preprint of another paper")
 
     n_rows = len(rows.papers)
