@@ -13,6 +13,13 @@ def rows_by_owner(owners: Ints, size: int) -> list[Ints]:
     return np.split(order, np.cumsum(np.bincount(owners, minlength=size))[:-1])
 
 
+def rows_of_owners(owners: Ints, size: int, wanted: Ints | slice) -> Ints:
+    """Return the rows of the wanted owners, in rising order."""
+    is_wanted = np.zeros(size, dtype=bool)
+    is_wanted[wanted] = True
+    return np.flatnonzero(is_wanted.take(owners))
+
+
 def career_order(owners: Ints, years: Floats) -> Ints:
     """Return the order by owner and then by year, in which sums by either are twice as fast."""
     by_year = _stable_order(np.nan_to_num(years).astype(np.intp))

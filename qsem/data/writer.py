@@ -74,15 +74,18 @@ def _draft_of(path: Path) -> Iterator[Path]:
 
 
 def write_file(
-    content: str | bytes, out: object, inputs: Sequence[Path], endings: tuple[str, ...]
+    content: str | bytes | Iterator[str],
+    out: object,
+    inputs: Sequence[Path],
+    endings: tuple[str, ...],
 ) -> Path:
-    """Write bytes, or text as UTF-8, to a file with one of these endings."""
-    if isinstance(content, str):
-        content = content.encode(errors="backslashreplace")
+    """Write bytes, or a text or its parts as UTF-8, to a file with one of these endings."""
+    parts = [content] if isinstance(content, str | bytes) else content
     path = as_path(out)
     check_target(path, inputs, endings)
-    with _replacing(path) as draft:
-        draft.write_bytes(content)
+    with _replacing(path) as draft, draft.open("wb") as file:
+        for part in parts:
+            file.write(part if isinstance(part, bytes) else part.encode(errors="backslashreplace"))
     return path
 
 

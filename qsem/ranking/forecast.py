@@ -30,6 +30,7 @@ from qsem.engine.within.drift import (
 )
 from qsem.engine.within.evidence import Evidence
 from qsem.errors import counted, listing
+from qsem.grouping import rows_of_owners
 from qsem.model.career_time import CURVE_COLUMNS, first_years
 from qsem.notes import Note, NoteKind
 from qsem.ranking.model.effects import TermEffects, places_of
@@ -213,9 +214,7 @@ class ForecastModel(RankingModel):
         The parameters are taken as known, but for those of a career curve.
         """
         counted = observed.papers.counted
-        is_wanted = np.zeros(counted.n_researchers, dtype=bool)
-        is_wanted[people] = True
-        rows = np.flatnonzero(is_wanted.take(counted.owners))
+        rows = rows_of_owners(counted.owners, counted.n_researchers, people)
         cells = counted.cells_of(rows, every_year=True)
         adjusted = observed.adjusted_rows.only(rows)
         papers = DriftPapers.in_cells(adjusted, cells, counted.is_dated[rows])

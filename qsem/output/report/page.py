@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import os
+from collections.abc import Iterator
 from dataclasses import replace
 from datetime import date
 from importlib import resources
@@ -112,15 +113,15 @@ def write_page(
         content["units"] = _units(ranking, ranker)
 
     if person is not None:
-        text = _filled("alone.html", content | _content_of_one(subjects, person, has_papers))
+        page = _filled("alone.html", content | _content_of_one(subjects, person, has_papers))
     else:
         notes = _reading_notes(sources) + ([] if ranker is None else ranker.analysis.model.notes)
         if not has_papers:
             notes = ["The notes on reading are left out, since they may quote papers."]
         content["reading_notes"] = notes
         content["notes"] = notes_with_names(subjects, content["verdict"])
-        text = _filled("report.html", content | _content_of_all(subjects, has_papers))
-    return write_file(text, path, input_files, _ENDINGS)
+        page = _filled("report.html", content | _content_of_all(subjects, has_papers))
+    return write_file(page, path, input_files, _ENDINGS)
 
 
 def _check_same_data(ranking: Ranking, analysis: Analysis) -> None:
@@ -229,8 +230,7 @@ def _content_of_all(subjects: Subjects, has_papers: bool) -> dict[str, Any]:
         "picture_axis": axis_of(subjects, n_pictured),
         "axis": axis_of(subjects, len(people)),
         "data": data,
-        "careers": "\n".join(careers),
-        "n_careers": len(careers),
+        "careers": careers,
     }
 
 
@@ -300,8 +300,8 @@ def _as_json(content: object) -> str:
     return text.replace("<", "\\u003c")
 
 
-def _filled(template: str, content: dict[str, Any]) -> str:
-    """Return the page, with its scripts and its style inside it."""
+def _filled(template: str, content: dict[str, Any]) -> Iterator[str]:
+    """Return the parts of the page, with its scripts and its style inside it."""
     from jinja2 import Environment, PackageLoader, StrictUndefined
 
     folder = resources.files(_PACKAGE)
@@ -318,7 +318,7 @@ def _filled(template: str, content: dict[str, Any]) -> str:
     )
     templates.filters["plural"] = plural
     templates.globals["named"] = lambda names, values: dict(zip(names, values, strict=True))
-    return templates.get_template(template).render(
+    return templates.get_template(template).generate(
         content,
         script=script,
         script_hash=script_hash,

@@ -26,6 +26,7 @@ from qsem.data.papers.cuts import ALLOWED_CUT, WHY_A_CUT_MATTERS
 from qsem.data.papers.doubts import doubts_of
 from qsem.data.reader import with_columns
 from qsem.errors import counted
+from qsem.grouping import rows_of_owners
 from qsem.output.report import reasons
 from qsem.output.report.reasons import times
 from qsem.ranking.forecast import ForecastModel
@@ -65,7 +66,9 @@ _TAGS_OF_STYLE = re.compile(
 )
 _ENTITY = re.compile(r"&#?\w+;")
 
-RowsByPerson = dict[int, list[Any]]
+# It gives one person's rows, if they have any. Made all at once, they would keep Python's collector
+# of garbage busy.
+RowsByPerson = Callable[[int], list[Any] | None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -266,7 +269,7 @@ def _first_columns(names: Iterable[str], *roles: columns.ColumnRole) -> list[str
     return [name for role in roles for name in columns.matching(role, list(names))[:1]]
 
 
-def _texts(values: Any, shown: Callable[[Any], str]) -> list[str]:
+def _texts(values: Any, shown: Callable[[Any], Any]) -> list[Any]:
     """Return the values as they are shown. Each distinct one is worked out once."""
     places, distinct = pd.factorize(np.asarray(values), use_na_sentinel=False)
     return np.array(list(map(shown, distinct.tolist())), dtype=object)[places].tolist()
@@ -313,30 +316,32 @@ def careers_of(subjects: Subjects, has_papers: bool) -> Iterator[dict[str, Any]]
         pulls = pulls_on_the_forecast(forecast.basis)
     for start in range(0, len(people), _PEOPLE_AT_A_TIME):
         some = people[start : start + _PEOPLE_AT_A_TIME]
-        lists = {"path": _paths(forecast, some), "members": members}
+        lists: dict[str, RowsByPerson] = {"path": _paths(forecast, some), "members": members.get}
         if has_papers and subjects.explanation is not None:
             lists |= _papers(subjects, subjects.explanation, pulls, some)
             own = aside[aside.index.isin(some)]
             lists["aside"] = _rows_by_person(own, own.index.to_numpy())
         for person in some.tolist():
-            yield {name: rows[person] for name, rows in lists.items() if person in rows}
+            career = {name: rows_of(person) for name, rows_of in lists.items()}
+            yield {name: rows for name, rows in career.items() if rows}
 
 
 def _paths(forecast: Ranking | None, people: Ints) -> RowsByPerson:
     """Return these people's trajectories, less the typical Q."""
     if forecast is None or not isinstance(forecast.basis, ModelBasis):
-        return {}
+        return lambda person: None
     basis = forecast.basis
     assert isinstance(basis.model, ForecastModel)
     table = basis.model.trajectories(basis.observed, people, has_curve=False)
     years = table["year"].tolist()
     q = (table["q"] - basis.posterior.typical).round(2).tolist()
     widths = (Z_95 * table["se"]).round(2).tolist()
-    spans = _spans(table["owner"].to_numpy())
-    return {person: [years[span.start], q[span], widths[span]] for person, span in spans.items()}
+    return _by_person(
+        table["owner"].to_numpy(), lambda span: [years[span.start], q[span], widths[span]]
+    )
 
 
-def _members(subjects: Subjects) -> RowsByPerson:
+def _members(subjects: Subjects) -> dict[int, list[list[str]]]:
     """Return each unit's members, by their own scores among all the people."""
     basis = subjects.sides.get("record", subjects.lead).basis
     if not isinstance(basis, UnitBasis):
@@ -347,7 +352,7 @@ def _members(subjects: Subjects) -> RowsByPerson:
     scores = np.exp(posterior.mean - posterior.typical)
     ends = np.exp(posterior.ranges_from_typical)
     has_count = basis.observed.adjusted_rows.counts > 0
-    members: RowsByPerson = {}
+    members: dict[int, list[list[str]]] = {}
     memberships = zip(*basis.shares.nonzero(), strict=True)
     for person, unit in sorted(memberships, key=lambda membership: -scores[membership[0]]):
         numbers = ["-", "-"]
@@ -362,7 +367,7 @@ def _papers(
     subjects: Subjects, explanation: Explanation, pulls: Floats | None, people: Ints
 ) -> dict[str, RowsByPerson]:
     """Return these people's papers, and the `movers` among them, which pull most on a forecast."""
-    rows = np.flatnonzero(np.isin(subjects.careers.owners, people))
+    rows = rows_of_owners(subjects.careers.owners, len(subjects.careers.researchers), people)
     owners = subjects.careers.owners[rows]
     names = _first_columns(subjects.papers.columns, JOURNAL, TYPE, FIELD)
     titles = _first_columns(subjects.papers.columns, TITLE)
@@ -406,8 +411,12 @@ def _rows_by_person(table: pd.DataFrame, owners: Ints) -> RowsByPerson:
     years, citations, *_ = numbers
     order = np.lexsort([-citations, -years, owners])
     texts = [_texts(table[name].to_numpy()[order], _plain_text) for name in PAPER_FIELDS[:2]]
-    rows = list(zip(*texts, *(_rounded(values[order]) for values in numbers), strict=True))
-    return {person: rows[span] for person, span in _spans(owners[order]).items()}
+    fields = [*texts, *(_rounded(values[order]) for values in numbers)]
+
+    def rows_in(span: slice) -> list[Any]:
+        return list(zip(*(cells[span] for cells in fields), strict=True))
+
+    return _by_person(owners[order], rows_in)
 
 
 def _plain_text(cell: object) -> str:
@@ -422,17 +431,17 @@ def _plain_text(cell: object) -> str:
 
 def _rounded(numbers: Floats) -> list[Any]:
     """Return the numbers with a decimal only below 10, and a dash for those that are unknown."""
-    distinct, places = np.unique(
-        np.where(numbers < 10, numbers.round(1), numbers.round()), return_inverse=True
-    )
-    shown = [
-        "-" if np.isnan(one) else int(one) if one.is_integer() else one for one in distinct.tolist()
-    ]
-    return np.array(shown, dtype=object)[places].tolist()
+
+    def shown(number: float) -> float | str:
+        if math.isnan(number):
+            return "-"
+        return int(number) if number.is_integer() else number
+
+    return _texts(np.where(numbers < 10, numbers.round(1), numbers.round()), shown)
 
 
-def _spans(sorted_owners: Ints) -> dict[int, slice]:
+def _by_person(sorted_owners: Ints, rows_in: Callable[[slice], list[Any]]) -> RowsByPerson:
     people, starts, counts = np.unique(sorted_owners, return_index=True, return_counts=True)
-    return dict(
-        zip(people.tolist(), map(slice, starts.tolist(), (starts + counts).tolist()), strict=True)
-    )
+    slices = map(slice, starts.tolist(), (starts + counts).tolist())
+    spans = dict(zip(people.tolist(), slices, strict=True))
+    return lambda person: rows_in(spans[person]) if person in spans else None
