@@ -78,8 +78,8 @@ def fit(
         on, unless you turn them off.
     se : "auto", "observed", "robust" or "bootstrap"
         Standard errors from the observed information, the sandwich, or resampled researchers. "auto"
-        is "observed", but clusters the errors of paper covariates by researcher, and allows for
-        shared papers and for covariates that a whole unit shares.
+        is "observed", but clusters by researcher the errors of paper covariates and of relations
+        between a paper's outcomes. It also allows for shared papers and for covariates of whole units.
     seed, resamples : int, optional
         For the bootstrap. By default they are 0 and 1,000.
     engine : "native" or "semopy"

@@ -82,8 +82,9 @@ def fetch(people: tuple[str, ...], folder: Path | None, check: bool, **options: 
     type=click.Choice(["auto", "observed", "robust", "bootstrap"]),
     default="auto",
     help="Standard errors from the observed information, the sandwich, or resampled researchers. "
-    "The default, auto, is observed, but clusters those of paper covariates by researcher, and allows "
-    "for shared papers and for covariates of whole units.",
+    "The default, auto, is observed, but clusters by researcher those of paper covariates and of "
+    "relations between a paper's outcomes. It also allows for shared papers and for covariates of "
+    "whole units.",
 )
 @click.option("--seed", type=int, help="For the bootstrap.  [default: 0]")
 @click.option("--resamples", type=int, help="For the bootstrap.  [default: 1000]")

@@ -238,9 +238,9 @@ def _print_as_json(ranking: "qsem.Ranking", chances: list[dict[str, Any]]) -> No
 def _print_as_text(ranking: "qsem.Ranking", chances: list[dict[str, Any]]) -> None:
     click.echo(ranking.summary())
     for pair in chances:
+        first, second = ranking.basis.names_of([pair["first"], pair["second"]])
         sentence = (
-            f"The chance that {pair['first']} has a higher {ranking.basis.subject} than "
-            f"{pair['second']} is "
+            f"The chance that {first} has a higher {ranking.basis.subject} than {second} is "
             f"{percent(pair['chance'])}."
         )
         click.echo(printable(sentence))

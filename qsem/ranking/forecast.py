@@ -161,7 +161,7 @@ def _rough_posterior(
     The papers' effects have been taken out, which makes the search much quicker.
     """
     without_effects = Conditions(conditions.luck_count, conditions.discounts)
-    level_at = lru_cache(maxsize=1)(
+    level_at = lru_cache(maxsize=3)(
         partial(_level_under_drift, make_level, adjusted, without_effects)
     )
 

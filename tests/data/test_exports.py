@@ -1,5 +1,6 @@
 """Tests of reading the exports of bibliographic databases, and of select=."""
 
+import json
 import random
 import re
 
@@ -528,6 +529,14 @@ def test_select_in_an_ordinary_table(papers):
         "sim003": sizes["sim003"],
     }
     assert careers.absent == ("nobody",)
+
+
+def test_a_title_that_is_cut_within_an_emoji_is_read(tmp_path):
+    titles = ["Cut \ud83d", "Whole \U0001f600", r"Typed \ud83d", "\ude00 left over"]
+    papers = [{"researcher": "a", "title": title, "citations": 3} for title in titles]
+    (tmp_path / "papers.json").write_text(json.dumps(papers))
+    read_titles = qsem.read(tmp_path / "papers.json").papers["title"]
+    assert list(read_titles) == ["Cut \ufffd", *titles[1:3], "\ufffd left over"]
 
 
 def test_types_and_flags_mark_what_is_left_out(tmp_path):

@@ -43,3 +43,11 @@ def test_a_part_of_a_name_finds_the_one_who_fits(search, place):
 def test_a_search_that_fits_several_or_nobody_suggests_names(search, message):
     with pytest.raises(qsem.DataError, match=message):
         find_people([search], PEOPLE, ALIASES)
+
+
+def test_a_pair_is_named_as_it_was_found(command, tmp_path):
+    papers = qsem.simulate.q_model(30, seed=1)
+    names = {"sim01": "Ab Example", "sim02": "Cd Sample"}
+    papers.assign(name=papers["researcher"].map(names)).to_csv(tmp_path / "papers.csv", index=False)
+    printed = command("rank", tmp_path / "papers.csv", "--pair", "exam", "sim02").stdout
+    assert "The chance that Ab Example has a higher Q than Cd Sample is" in printed

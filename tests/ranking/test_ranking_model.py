@@ -6,12 +6,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from conftest import ROOT
-from scipy.stats import norm, truncnorm
+from scipy.stats import norm, t, truncnorm
 
 import qsem
 from qsem.engine.within.drift import DriftPapers, Weighing
 from qsem.engine.within.papers import CovariateMatrix, PaperRows
 from qsem.ranking.model.families import Citations, Guesses, Rounded
+from qsem.ranking.model.fitting import Grid
+from qsem.ranking.model.posterior import Mixture
 
 sys.path.append(str(ROOT / "benchmarks"))
 import real_careers
@@ -125,3 +127,15 @@ def test_real_careers_that_are_moved_to_a_little_cited_field_fare_as_before(real
 
 def test_young_papers_do_not_flatten_the_facultys_forecast(real_data):
     assert not qsem.fit(real_data / "faculty_openalex.csv").forecast().caution
+
+
+@pytest.mark.parametrize("freedom", [30.0, 5_001.0, 1e6])
+def test_a_quantile_has_its_level_in_the_mixture_of_t_distributions(freedom):
+    random = np.random.default_rng(1)
+    weights = np.array([0.2, 0.5, 0.3])
+    means = random.normal(size=(40, 1)) + np.geomspace(1e-7, 1, 40)[:, None] * [-1, 0, 1]
+    grid = Grid(weights, *np.ones((4, 3)), freedom)
+    ends = Mixture(grid, means, np.full((40, 3), 0.2)).quantile(0.975)
+    np.testing.assert_allclose(
+        t.cdf(ends[:, None], freedom, means, 0.2) @ weights, 0.975, atol=1e-8, rtol=0
+    )

@@ -29,6 +29,8 @@ JSON_START = (
 )
 
 _NOT_SPACE = re.compile(r"\S")
+# A backslash, a character in two halves, or one half alone.
+_ESCAPE = re.compile(r"\\(?:\\|u[dD][89abAB]\w\w\\u[dD][c-fC-F]|(?P<half>u[dD][89a-fA-F]\w\w))")
 _WRITTEN_OUT = re.compile(r"""\[\s*[\[\]{'"]|\{['"}]""")  # as pandas saves a list or a dict
 
 # Under these keys people hold their papers, and services wrap their results.
@@ -58,6 +60,7 @@ class _Surroundings(NamedTuple):
 def read_json(text: str, name: str) -> Table:
     """Read papers, lists of them, pages of search results or profiles, one after the other."""
     notes: list[str] = []
+    text = _with_whole_characters(text)
     documents = list(_documents(text, name))  # kept, since their lists are told apart by identity
     found = list(_papers_in(documents, _Surroundings({}), notes))
     if not found:
@@ -83,6 +86,11 @@ def read_json(text: str, name: str) -> Table:
         format="JSON",
         stated=np.array(stated, dtype=float)[is_ticked],
     )
+
+
+def _with_whole_characters(text: str) -> str:
+    """Mark as unknown each half of a character, such as a title has that was cut within an emoji."""
+    return _ESCAPE.sub(lambda escape: r"\ufffd" if escape["half"] else escape[0], text)
 
 
 def _documents(text: str, name: str) -> Iterator[Any]:
@@ -231,7 +239,7 @@ def _parsed(cell: Any) -> Any:
     if _WRITTEN_OUT.match(cell):
         for parse in (json.loads, ast.literal_eval):
             with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-                return parse(cell)
+                return parse(_with_whole_characters(cell))
     return cell
 
 

@@ -206,7 +206,7 @@ class Weighing:
         """What each paper's deviation adds to its author's mean, by cell."""
         return -self.ratio * self.solved_counts / self.papers.cells.spread(self.dated_weights)
 
-    @cached_property
+    @property
     def means(self) -> Floats:
         """The weighed means (researchers, 1 + x) of all columns."""
         people = self.papers.with_undated

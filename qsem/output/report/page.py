@@ -149,7 +149,9 @@ def _other_ranking(ranking: Ranking, ranker: Ranker | None) -> Ranking | None:
     if model is None:
         return None
     context = replace(basis.context, other_scores={})
-    return rank_people(model, basis.observed.papers.counted, basis.top, context)
+    papers = basis.observed.papers.counted
+    # The page shows only the lead's chances of the top. A top that holds everyone takes no work.
+    return rank_people(model, papers, papers.n_researchers, context)
 
 
 def _shared_content(subjects: Subjects) -> dict[str, Any]:
@@ -296,8 +298,8 @@ def _teams(subjects: Subjects) -> list[list[list[int]]] | None:
 
 def _as_json(content: object) -> str:
     """Return JSON that cannot end the element in which it stands."""
-    text = orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY).decode()
-    return text.replace("<", "\\u003c")
+    encoded = orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY)
+    return encoded.replace(b"<", b"\\u003c").decode()
 
 
 def _filled(template: str, content: dict[str, Any]) -> Iterator[str]:

@@ -260,8 +260,8 @@ class WeightedModel:
         weights = self._regression.weights_at(node.ratio)
         regressors = self._regression.regressors
         estimates = node.ratio * weights * (self._means - regressors @ node.parts)
-        errors = regressors @ node.root.T
-        leverage = weights**2 @ np.einsum("ij,ij->i", errors, errors)
+        weighted = regressors * weights[:, None]
+        leverage = np.sum(node.root @ (weighted.T @ weighted) * node.root)
         n_determined = node.ratio * (self._discount * weights.sum() - leverage)
         return estimates @ estimates / node.luck, n_determined
 

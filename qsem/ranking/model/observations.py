@@ -55,6 +55,11 @@ class AdjustedPapers:
     adjustments: Adjustments
     shares: Floats  # (papers,) how much of a paper each counts as
 
+    @cached_property
+    def are_whole(self) -> bool:
+        """Whether each counts as one paper."""
+        return bool((self.shares == 1).all())
+
     @property
     def covariates(self) -> CovariateMatrix | None:
         """The columns of all effects. A fit, its ranking and its forecast have the same."""
@@ -103,6 +108,8 @@ class Observed:
     @cached_property
     def weights(self) -> Floats:
         """The papers' weights, in which those of large teams count as a share of one."""
+        if self.papers.are_whole:
+            return self.normal.weights
         return self.normal.weights * self.papers.shares
 
     @cached_property

@@ -260,7 +260,7 @@ class CountedPapers:
     def shares(self) -> Floats:
         """How much of a paper each counts as: 10 / n of one, if it has n authors past ten."""
         if not paper_columns(self.careers, TEAM_SIZE):
-            return np.ones(len(self.rows))
+            return np.broadcast_to(1.0, len(self.rows))
         n_authors = self.n_authors
         if MIN_AUTHORS in self.careers.papers:  # which is nearer to the truth than a small team is
             bounds = pd.to_numeric(self.values(MIN_AUTHORS), errors="coerce").to_numpy(dtype=float)

@@ -30,7 +30,7 @@ from qsem.engine.within.evidence import Evidence
 from qsem.ranking.model.fitting import DriftParameters, Grid
 from qsem.ranking.model.papers import Sharing, symmetric_root
 
-_NORMAL_FROM = 5_000  # degrees of freedom, above which the normal stands in for the t distribution
+_NORMAL_FROM = 5_000  # degrees of freedom, above which the t distribution is all but normal
 _QUANTILE_TOLERANCE = 1e-11
 _MOST_STEPS = 100
 
@@ -73,14 +73,13 @@ class Mixture:
 
     def quantile(self, level: float) -> Floats:
         """Return the quantile of each quantity at this level, by Newton's method in a bracket."""
-        from scipy.special import beta, ndtri, stdtrit
+        from scipy.special import beta, stdtrit
 
         weights = self.grid.weights
         freedom = self.grid.freedom
         peaks = weights / (self.scales * np.sqrt(freedom) * beta(0.5, freedom / 2))
         # A mixture's quantile lies between the lowest and the highest quantile of its parts.
-        standard = ndtri(level) if freedom > _NORMAL_FROM else stdtrit(freedom, level)
-        node_quantiles = self.means + standard * self.scales
+        node_quantiles = self.means + stdtrit(freedom, level) * self.scales
         low = node_quantiles.min(axis=1)
         high = node_quantiles.max(axis=1)
         values = node_quantiles @ weights
@@ -104,7 +103,9 @@ def t_cdf(grid: Grid, standardized: Floats) -> Floats:
     from scipy.special import ndtr, stdtr
 
     if grid.freedom > _NORMAL_FROM:
-        return ndtr(standardized)
+        # This errs by less than 1e-8, and is far quicker.
+        widths = np.sqrt(1 + standardized**2 / (2 * grid.freedom))
+        return ndtr(standardized * (1 - 1 / (4 * grid.freedom)) / widths)
     return stdtr(grid.freedom, standardized)
 
 

@@ -101,6 +101,12 @@ class Basis:
         """What the researchers are ranked by."""
         return "Q" if self.outlook is None else f"forecast Q in {self.outlook.period}"
 
+    def names_of(self, searches: Sequence[object]) -> list[str]:
+        """Return the whole names of those whom these ids or parts of names find."""
+        researchers = self.careers.researchers
+        names = display_names(researchers.filter(["name"]).reset_index())
+        return [names[place] for place in find_people(searches, researchers, self.careers.aliases)]
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ModelBasis(Basis):
