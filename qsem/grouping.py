@@ -9,7 +9,7 @@ _SHORTEST_USEFUL_RUN = 4  # rows, on average
 
 def rows_by_owner(owners: Ints, size: int) -> list[Ints]:
     """Return each owner's rows, in rising order. `owners` holds numbers from 0 to `size` - 1."""
-    order = _stable_order(owners)
+    order = stable_order(owners)
     return np.split(order, np.cumsum(np.bincount(owners, minlength=size))[:-1])
 
 
@@ -22,8 +22,8 @@ def rows_of_owners(owners: Ints, size: int, wanted: Ints | slice) -> Ints:
 
 def career_order(owners: Ints, years: Floats) -> Ints:
     """Return the order by owner and then by year, in which sums by either are twice as fast."""
-    by_year = _stable_order(np.nan_to_num(years).astype(np.intp))
-    return by_year[_stable_order(owners[by_year])]
+    by_year = stable_order(np.nan_to_num(years).astype(np.intp))
+    return by_year[stable_order(owners[by_year])]
 
 
 def distinct_numbers(numbers: Ints) -> tuple[Ints, Ints]:
@@ -33,7 +33,8 @@ def distinct_numbers(numbers: Ints) -> tuple[Ints, Ints]:
     return np.flatnonzero(is_there), (np.cumsum(is_there) - 1)[numbers]
 
 
-def _stable_order(numbers: Ints) -> Ints:
+def stable_order(numbers: Ints) -> Ints:
+    """Return the order of numbers from 0 up, in which equal ones stay as they are."""
     narrow = numbers.astype(np.min_scalar_type(numbers.max(initial=0)))  # these sort faster
     return np.argsort(narrow, kind="stable")
 
@@ -69,7 +70,7 @@ class Owners:
     def rows_of(self, is_wanted: Flags) -> Ints:
         """Return the rows of the wanted owners, by owner and then in their own order."""
         runs = np.flatnonzero(is_wanted.take(self._owners))
-        runs = runs[_stable_order(self._owners[runs])]
+        runs = runs[stable_order(self._owners[runs])]
         if self._run_starts is None:
             return runs
         lengths = np.diff(self._run_starts, append=self._n_rows)[runs]

@@ -14,6 +14,7 @@ from qsem.engine.search.solving import held_out_logliks
 from qsem.errors import ConvergenceError, ModelError, QsemError
 from qsem.estimation.problem import Methods, all_summaries
 from qsem.estimation.solving import not_converged
+from qsem.grouping import stable_order
 from qsem.model.builder import build
 from qsem.model.design import Design
 from qsem.model.families import categories_of_papers
@@ -101,7 +102,7 @@ def _folds(design: Design, careers: Careers, random: np.random.Generator) -> Int
         covariate_keys += [part.values, part.codes]
     order = np.lexsort([*covariate_keys, impact, owners])
     order = order[random.permutation(len(order))]
-    order = order[np.argsort(owners[order], kind="stable")]
+    order = order[stable_order(owners[order])]
 
     folds = np.empty(len(order), dtype=np.intp)
     folds[order] = np.arange(len(order)) % N_FOLDS

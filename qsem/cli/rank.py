@@ -154,7 +154,12 @@ def _rank_and_write(options: CommandOptions, command: str, **arguments: Any) -> 
         _check_fit_bears_on_ranking(options, command, fit)
         ranking = getattr(fit, method)(**arguments)
     chances = [
-        {"first": first, "second": second, "chance": ranking.chance(first, second)}
+        {
+            "first": first,
+            "second": second,
+            "found": ranking.basis.names_of([first, second]),
+            "chance": ranking.chance(first, second),
+        }
         for first, second in options["pairs"]
     ]
 
@@ -238,7 +243,7 @@ def _print_as_json(ranking: "qsem.Ranking", chances: list[dict[str, Any]]) -> No
 def _print_as_text(ranking: "qsem.Ranking", chances: list[dict[str, Any]]) -> None:
     click.echo(ranking.summary())
     for pair in chances:
-        first, second = ranking.basis.names_of([pair["first"], pair["second"]])
+        first, second = pair["found"]
         sentence = (
             f"The chance that {first} has a higher {ranking.basis.subject} than {second} is "
             f"{percent(pair['chance'])}."

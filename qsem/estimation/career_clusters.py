@@ -56,22 +56,40 @@ class SharedEvent(NamedTuple):
         return CareerClusters(by_person.root * np.maximum(ratios, 1)[:, None], freedoms)
 
 
-def shared_event(years: Floats, units: pd.DataFrame) -> SharedEvent | None:
-    """Return the column whose units explain who has an event when, given everyone's year or NaN."""
-    by_year = pd.Series(years).value_counts()
-    chance = by_year @ (by_year - 1) / (by_year.sum() * (len(years) - 1))
-    agreements = {}
-    for column in units.nunique().sort_values(kind="stable").index:
-        together = units.groupby([column, years]).size()
-        n_colleagues = units[column].value_counts()[together.index.get_level_values(0)] - 1
-        n_pairs = together @ (together - 1) / 2
-        if n_pairs >= _FEWEST_PAIRS and chance < 1:
-            share = 2 * n_pairs / (together.to_numpy() @ n_colleagues)
-            agreements[column] = (share - chance) / (1 - chance)
-    for column, agreement in agreements.items():
-        if agreement >= max(_LEAST_AGREEMENT, _NEARLY_THE_BEST * max(agreements.values())):
-            return SharedEvent(column, units[column], units[column][~np.isnan(years)].nunique() - 1)
+def shared_event(years: Floats, units: pd.DataFrame, are_known: pd.DataFrame) -> SharedEvent | None:
+    """Return the column whose units explain who has an event, given everyone's year or NaN.
+
+    Colleagues may have it in one year, or all have it at some time while other units do not.
+    Someone whose unit is not known has one of their own.
+    """
+    at_any_time = np.where(np.isnan(years), np.nan, 0.0)
+    in_one_year = {column: _agreement(years, units[column]) for column in units}
+    # A unit may be known only for those who have the event, which shows nothing about the others.
+    ever = {
+        column: _agreement(at_any_time[is_known], units[column][is_known])
+        for column, is_known in are_known.items()
+    }
+    largest_first = units.nunique().sort_values(kind="stable").index
+    for agreements in (in_one_year, ever):
+        enough = max(_LEAST_AGREEMENT, _NEARLY_THE_BEST * max(agreements.values()))
+        for column in largest_first:
+            if agreements[column] >= enough:
+                n_units = units[column][~np.isnan(years)].nunique()
+                return SharedEvent(column, units[column], n_units - 1)
     return None
+
+
+def _agreement(times: Floats, units: pd.Series) -> float:
+    """Return how much likelier than anyone a colleague is to have someone's event at the same time."""
+    together = units.groupby([units, times]).size()
+    n_pairs = together @ (together - 1) / 2
+    if n_pairs < _FEWEST_PAIRS:
+        return 0.0
+    n_colleagues = units.value_counts()[together.index.get_level_values(0)] - 1
+    share = 2 * n_pairs / (together.to_numpy() @ n_colleagues)
+    by_time = pd.Series(times).value_counts()
+    chance = by_time @ (by_time - 1) / (by_time.sum() * (len(times) - 1))
+    return float((share - chance) / (1 - chance)) if chance < 1 else 0.0
 
 
 def changing_terms(model: Model, dataset: Dataset) -> list[Term]:

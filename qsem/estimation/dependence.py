@@ -348,7 +348,7 @@ def _with_career_clusters(
         by_unit = career_clusters(estimates, parameters[places], chunks, shared.units)
         by_person = CareerClusters(root[places], freedoms[places])
         root[places], freedoms[places] = shared.errors(by_person, by_unit)
-        fact = f"People with one {shared.column} have the event together"
+        fact = f"Who has the event goes largely by {shared.column}"
         estimates = _noted(estimates, f"{fact}, so its errors are clustered by that.")
     estimates = _clustered(estimates, parameters[freedoms > 0], root[freedoms > 0])
 
@@ -369,10 +369,8 @@ def _shared_event(model: Model, dataset: Dataset) -> SharedEvent | None:
     if event is None or not names:
         return None
     careers = with_columns(dataset, names).careers()
-    units = _units_of(names, careers).apply(lambda column: _keys(_smallest_units(column)))
-    years = event_years(careers, event)
-    # Colleagues may have it in one year, or all have it at some time while other units do not.
-    return shared_event(years, units) or shared_event(years * 0, units)
+    units = _units_of(names, careers).apply(_smallest_units)
+    return shared_event(event_years(careers, event), units.apply(_keys), units.notna())
 
 
 def _with_clusters(

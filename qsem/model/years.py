@@ -223,7 +223,7 @@ def _recency_scatter(works: str, latest: float, careers: Careers) -> tuple[Float
     rows = PaperRows.of(owners, len(table.researchers), values, None)
     has_papers = rows.counts > 0
     means = np.column_stack([table.researchers["log_n"].to_numpy(), rows.outcome_means])[has_papers]
-    return rows.scatter(), len(owners) - len(means), Scatter.of(means)
+    return rows.scatter, len(owners) - len(means), Scatter.of(means)
 
 
 def _with_largest_first(pools: YearPools, n_papers: Ints) -> YearPools:

@@ -88,7 +88,7 @@ def _drifting_q(observed: Observed, drift: DriftParameters) -> Guesses:
     q = q_of_cells(Weighing(papers, *drift), parameters.coefficients[0], parameters.ratio)
     # A paper without a year has the mean of its author's others, or else their one empty cell.
     means = np.append(q, np.where(cells.n_papers > 0, cells.means(q), q[cells.starts]))
-    return Guesses(means, np.zeros(len(means)), observed.papers.counted.groups_in_time)
+    return Guesses(means, None, observed.papers.counted.groups_in_time)
 
 
 @dataclass(frozen=True)

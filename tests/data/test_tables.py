@@ -351,6 +351,8 @@ def test_later_edits_of_a_frame_do_not_reach_its_careers():
     table = table.assign(paper=[5, 6, 7, 8], pages=[1.0, 2, 3, 4])
     careers = qsem.read(table)
     expected = careers.papers.copy()
+    table["pages"].array[2] = 9  # which pandas itself does not keep from other frames
+    table["researcher"].array[2] = 9
     table.iloc[0] = 9
     pd.testing.assert_frame_equal(careers.papers, expected)
     careers.papers.loc[1, "pages"] = 0

@@ -186,8 +186,11 @@ def test_an_event_of_one_department_has_no_error(n_departments):
     assert "rests on one department" in notes
 
 
-def test_an_event_of_single_people_is_not_clustered_by_department():
+@pytest.mark.parametrize("is_known_for_all", [True, False])
+def test_an_event_of_single_people_is_not_clustered_by_department(is_known_for_all):
     papers = qsem.simulate.q_model(120, seed=1, n_units=12, event="merit")
+    if not is_known_for_all:  # as when the departments come from the table of grants
+        papers["unit"] = papers["unit"].where(papers["event_year"].notna())
     with_departments, without = (
         qsem.fit(table, event="event_year").parameters["se"]
         for table in (papers.rename(columns={"unit": "department"}), papers.drop(columns="unit"))
@@ -201,7 +204,7 @@ def test_an_event_of_single_people_is_not_clustered_by_department():
 )
 def test_placebos_for_whole_departments(design):
     effects, notes = zip(*(effect_of_a_move(seed, *design) for seed in range(100)), strict=True)
-    assert all("one department have the event together" in note for note in notes)
+    assert all("goes largely by department" in note for note in notes)
     assert np.mean([effect["pvalue"] < 0.05 for effect in effects]) <= 0.1
 
 

@@ -151,6 +151,18 @@ def test_the_chart_has_the_fits_trajectory(tmp_path):
     np.testing.assert_allclose(q, expected["q"] - fit.population.loc["mean_q", "est"], atol=0.12)
 
 
+def test_odd_titles_and_a_huge_count_reach_a_persons_page(tmp_path):
+    papers = qsem.simulate.q_model(30, seed=1).astype({"citations": float})
+    papers["title"] = "Paper\0" + papers.index.astype(str)
+    papers.loc[0, "citations"] = 1e20
+    page = parsed(qsem.fit(papers).report(tmp_path / "page.html", person="sim01"))
+    shown = json.loads(page.select_one("#data").text)["career"]["papers"]
+    own = papers[papers["researcher"] == "sim01"]
+    assert {row[0]: row[3] for row in shown} == dict(
+        zip(own["title"], own["citations"], strict=True)
+    )
+
+
 def test_papers_can_be_left_out(papers, command, tmp_path):
     papers.assign(title="Secret " + papers.index.astype(str)).to_csv(
         tmp_path / "papers.csv", index=False

@@ -262,6 +262,7 @@ def test_percentiles_are_places_in_the_population(tmp_path, few_draws):
     assert "&gt;99%" not in qsem.write_report(tmp_path / "alone.html", alone).read_text()
 
 
+@pytest.mark.study
 @pytest.mark.parametrize(
     "title", ["rare fields", "shared papers, chance 0.6", "Poisson, rare citations"]
 )

@@ -30,7 +30,9 @@ JSON_START = (
 
 _NOT_SPACE = re.compile(r"\S")
 # A backslash, a character in two halves, or one half alone.
-_ESCAPE = re.compile(r"\\(?:\\|u[dD][89abAB]\w\w\\u[dD][c-fC-F]|(?P<half>u[dD][89a-fA-F]\w\w))")
+_ESCAPE = re.compile(
+    r"\\(?:\\|u(?i:d[89ab][0-9a-f]{2})\\u(?i:d[c-f])|(?P<half>u(?i:d[89a-f][0-9a-f]{2})))"
+)
 _WRITTEN_OUT = re.compile(r"""\[\s*[\[\]{'"]|\{['"}]""")  # as pandas saves a list or a dict
 
 # Under these keys people hold their papers, and services wrap their results.

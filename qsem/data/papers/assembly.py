@@ -153,8 +153,10 @@ def _with_owners_of_blanks(findings: Findings, careers: Careers) -> Findings:
     counts = careers.papers["citations"].to_numpy()
     years = years_of(careers)
     is_empty = np.isnan(counts)
-    # From the last year that has any count on, a blank is of a window that is still open.
+    # From the last year that has any count on, a blank is of a window that is still open. That
+    # cannot be seen in a table of one year.
     is_open = years >= np.nanmax(years[~is_empty], initial=-np.inf)
+    is_open &= years > np.nanmin(years, initial=np.inf)
     n_empty, n_known, n_zeros = (
         np.bincount(careers.owners[rows], minlength=len(careers.researchers))
         for rows in (is_empty & ~is_open, ~is_empty, counts == 0)

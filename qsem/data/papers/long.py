@@ -38,28 +38,24 @@ def read_long(table: Table, who: ResearcherColumn | None, options: ReadOptions) 
         with table.checking(name):
             reject(is_total, "marks a row of totals. Remove it.")
 
-    # Later edits of the user's frame cannot reach what set_axis returns. Since pandas 3, that takes
-    # no copy until there is such an edit.
-    index = table.frame.index
-    papers: dict[str, object] = {
-        "researcher": id_column(table, roles["researcher"]).set_axis(index)
-    }
+    # The columns are copied, so that later edits of the user's frame cannot reach them.
+    papers: dict[str, object] = {"researcher": id_column(table, roles["researcher"]).array.copy()}
     papers["citations"], papers["impact"], findings = read_outcome(table, roles, options)
     if "year" in roles:
         papers["year"], year_findings = read_years(table.frame[roles["year"]], table.where)
         findings = total([findings, year_findings])
     if "paper" in roles:
-        papers["paper"] = id_column(table, roles["paper"]).set_axis(index)
+        papers["paper"] = id_column(table, roles["paper"]).array.copy()
     others, notes = other_columns(table, set(roles.values()), options)
     if who and who.names and (who.names == "name" or "name" not in others):
         others["name"] = commonest_name_of_id(table.frame[who.ids], table.frame[who.names])
     for name, column in others.items():
-        papers[name] = column.set_axis(index)
+        papers[name] = column.array.copy()
 
     if table.format == "table":
         notes.insert(0, Note(f"a row a paper, with {described(roles)}.", source=table.name))
     count_name = roles.get("citations") or roles["impact"]
-    frame = pd.DataFrame(papers, index=index, copy=False)
+    frame = pd.DataFrame(papers, index=table.frame.index, copy=False)
     rows_go_by = table.rows_go_by and "researcher"
     return Records(
         papers=replace(

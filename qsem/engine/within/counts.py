@@ -25,7 +25,8 @@ import numpy as np
 from qsem.arrays import Floats, Ints
 from qsem.engine.within.count_families import FAMILIES, HIGHEST, LOWEST, Family, ProbabilityTable
 from qsem.engine.within.evidence import Evidence, Normal
-from qsem.engine.within.papers import PaperRows
+from qsem.engine.within.papers import CovariateMatrix, PaperRows
+from qsem.grouping import stable_order
 
 if TYPE_CHECKING:
     from scipy.sparse import csc_array, csr_array
@@ -76,19 +77,20 @@ def batch_order(owners: Ints, sizes: Ints) -> Ints:
     `owners` is (papers,) and holds each paper's researcher. `sizes` is (researchers,) and holds
     their numbers of papers.
     """
-    return np.argsort(sizes[owners] * len(sizes) + owners, kind="stable")
+    places = np.argsort(stable_order(sizes))  # of the researchers
+    return stable_order(places[owners])
 
 
-def career_batches(sizes: Ints, design: "csr_array | None") -> list[CareerBatch]:
+def career_batches(sizes: Ints, design: CovariateMatrix | None) -> list[CareerBatch]:
     """Split the researchers who have papers into batches, from short careers to long ones.
 
-    `sizes` is (researchers,) and holds their numbers of papers. `design` is (papers, slopes) with
-    its rows in `batch_order`, or None without paper covariates.
+    `sizes` is (researchers,) and holds their numbers of papers. `design` has the papers' covariates
+    in `batch_order`, if there are any.
     """
     n_without_papers = np.count_nonzero(sizes == 0)
     sorted_researchers = np.argsort(sizes, kind="stable")[n_without_papers:]
 
-    n_scores = 1 if design is None else design.shape[1]
+    n_scores = 1 if design is None else len(design.covariates)
     share_of_batch = np.maximum(sizes[sorted_researchers] / _BATCH_PAPERS, n_scores / _BATCH_SCORES)
     batch_numbers = np.cumsum(share_of_batch).astype(int)
     batch_starts = np.flatnonzero(np.diff(batch_numbers)) + 1
@@ -99,7 +101,9 @@ def career_batches(sizes: Ints, design: "csr_array | None") -> list[CareerBatch]
         career_sizes = sizes[researchers]
         starts = np.cumsum(career_sizes) - career_sizes
         papers = slice(first_paper, first_paper + int(career_sizes.sum()))
-        to_scores = None if design is None else _score_matrix(design[papers], career_sizes)
+        to_scores = None
+        if design is not None:
+            to_scores = _score_matrix(design.only(papers).matrix, career_sizes)
         batches.append(CareerBatch(researchers, papers, career_sizes, starts, to_scores))
         first_paper = papers.stop
     return batches
@@ -235,7 +239,7 @@ class CountCareers:
         owners: Ints,
         n_researchers: int,
         counts: Ints,
-        design: "csr_array | None",
+        design: CovariateMatrix | None,
         table: ProbabilityTable | None = None,
         is_rough: bool = False,
     ) -> None:
@@ -244,7 +248,7 @@ class CountCareers:
         sizes = np.bincount(owners, minlength=n_researchers)
         order = batch_order(owners, sizes)
         self._owners = owners[order]
-        self._design = None if design is None else design[order]
+        self._design = None if design is None else design.only(order)
         self._distinct_counts = np.unique(counts) if table is None else table.counts
         self._count_indices = np.searchsorted(self._distinct_counts, counts[order])
         self._batches = career_batches(sizes, self._design)
@@ -268,7 +272,7 @@ class CountCareers:
         n_researchers = len(means)
         n_papers = len(self._count_indices)
         n_shared = 1 + len(slopes)
-        offsets = np.zeros(n_papers) if self._design is None else self._design @ slopes
+        offsets = np.zeros(n_papers) if self._design is None else self._design.product(slopes)
         centres = means + np.bincount(self._owners, offsets, n_researchers) / self._sizes
         table = self._table
         if table is None or table.luck != luck:
@@ -321,10 +325,8 @@ class CountCareers:
         hessian = score_covariance.copy()
         hessian[0, 0] += by_luck_twice.sum()
         if self._design is not None:
-            weighted_design = self._design.copy()
-            weighted_design.data *= np.repeat(by_predictor_twice, np.diff(self._design.indptr))
-            hessian[1:, 1:] += (self._design.T @ weighted_design).toarray()
-            hessian[0, 1:] += self._design.T @ by_luck_and_predictor
+            hessian[1:, 1:] += self._design.cross_product(by_predictor_twice)
+            hessian[0, 1:] += self._design.weighted_sums(by_luck_and_predictor)
             hessian[1:, 0] = hessian[0, 1:]
         return hessian
 
@@ -380,11 +382,10 @@ class CountModel(NamedTuple):
     ) -> Callable[[Floats, Normal], CountObservation]:
         """Return the observer of papers whose one outcome is ln(count + 1)."""
         counts = np.rint(np.expm1(papers.outcomes[:, 0])).astype(np.intp)
-        design = None if papers.covariates is None else papers.covariates.matrix
         family = FAMILIES[self.family]
         n_researchers = len(papers.counts)
         return CountCareers(
-            family, papers.owners, n_researchers, counts, design, table, self.is_rough
+            family, papers.owners, n_researchers, counts, papers.covariates, table, self.is_rough
         ).observe
 
 

@@ -89,15 +89,10 @@ class DriftPapers:
 
     @cached_property
     def differences(self) -> Floats:
-        """Their means (with undated, 1 + x) of the undated papers, less those of the dated ones."""
+        """The undated papers' means less the dated ones', with a row for each of `with_undated`."""
         people = self.with_undated
         means = (self.undated.outcome_means[people], self.undated.covariate_means[people])
         return np.hstack(means) - self.dated_means[people]
-
-    @cached_property
-    def scatters(self) -> tuple[Floats, Floats]:
-        """The scatter of the columns within researchers, of the dated and of the undated papers."""
-        return self.dated.scatter(), self.undated.scatter()
 
     @cached_property
     def impact(self) -> "Residuals":
@@ -227,9 +222,8 @@ class Weighing:
     def scatter(self) -> Floats:
         """Return the weighed scatter (1 + x, 1 + x) of all columns around those means."""
         papers = self.papers
-        dated_scatter, undated_scatter = papers.scatters
         n_dated = papers.cells.n_papers
-        scatter = dated_scatter + self.undated_weight * undated_scatter
+        scatter = papers.dated.scatter + self.undated_weight * papers.undated.scatter
         between_both = (n_dated * self.undated_shares)[papers.with_undated]
         scatter += _products(papers.differences, between_both)
         scatter += _products(papers.dated_means, n_dated)
@@ -280,8 +274,8 @@ class Weighing:
         """Return the sum (x,) of those, which takes no pass over the papers."""
         papers = self.papers
         of_differences, of_cells = self._factors(weighed, pulls)
-        dated, undated = papers.scatters
-        columns = (dated + self.undated_weight * undated) @ weighed.residuals.column_weights
+        scatter = papers.dated.scatter + self.undated_weight * papers.undated.scatter
+        columns = scatter @ weighed.residuals.column_weights
         columns += pulls @ papers.dated_means + of_differences @ papers.differences
         return (columns + papers.cells.centred(of_cells) @ papers.cell_sums)[1:]
 

@@ -4,7 +4,7 @@ These are the only sums over papers that the plain model needs.
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -47,7 +47,7 @@ class CovariateMatrix:
         contents = (self.entries.T.flatten(), self.columns.T.flatten(), starts)
         return csr_array(contents, (n_papers, len(self.covariates)))
 
-    def only(self, rows: Flags | Ints) -> "CovariateMatrix":
+    def only(self, rows: Flags | Ints | slice) -> "CovariateMatrix":
         """Return the covariates of some of the papers."""
         return replace(self, columns=self.columns[:, rows], entries=self.entries[:, rows])
 
@@ -61,13 +61,15 @@ class CovariateMatrix:
         return sums.reshape(n_owners, n_columns)
 
     def sparse_sums(self, owners: Ints, n_owners: int, weights: Floats | None) -> "csr_array":
-        """Return the same, for owners that each have few of the columns."""
+        """Return the `sums` as a sparse matrix, for owners that each have few of the columns."""
         from scipy.sparse import csr_array
 
-        entries = self.entries if weights is None else self.entries * weights
-        rows = np.tile(owners.astype(np.int32), len(entries))
-        places = (rows, self.columns.astype(np.int32).ravel())
-        return csr_array((entries.ravel(), places), (n_owners, len(self.covariates)))
+        sums: Any = csr_array((n_owners, len(self.covariates)))
+        for columns, entries in zip(self.columns, self.entries, strict=True):
+            rows = np.flatnonzero(entries)
+            weighted = entries[rows] if weights is None else entries[rows] * weights[rows]
+            sums += csr_array((weighted, (owners[rows], columns[rows])), sums.shape)
+        return sums
 
     def weighted_sums(self, weights: Floats) -> Floats:
         """Return the sum (x,) of the matrix's rows, each times its weight (papers,)."""
@@ -96,10 +98,11 @@ class CovariateMatrix:
         return effects
 
     def product(self, slopes: Floats) -> Floats:
-        """Return the same for the matrix, which is not centred."""
-        terms = slopes.take(self.columns)
-        terms *= self.entries
-        return reduce(np.add, terms)
+        """Return the product (papers,) of the matrix, which is not centred, and these slopes."""
+        product = np.zeros(self.entries.shape[1])
+        for columns, entries in zip(self.columns, self.entries, strict=True):
+            product += slopes.take(columns) * entries
+        return product
 
 
 @dataclass(frozen=True)
@@ -141,7 +144,7 @@ class PaperRows:
     def evidence(self, has_scatter: bool = True) -> Evidence:
         """Return what the papers' one outcome says about a constant Q, in units of luck."""
         means = np.hstack([self.outcome_means, self.covariate_means])
-        scatter = self.scatter() if has_scatter else np.zeros((0, 0))
+        scatter = self.scatter if has_scatter else np.zeros((0, 0))
         return self.weighed_evidence(self.counts.astype(float), means, scatter)
 
     def weighed_evidence(self, weights: Floats, means: Floats, scatter: Floats) -> Evidence:
@@ -169,11 +172,13 @@ class PaperRows:
         deviations = self.outcome_means.take(self.owners, axis=0)
         return np.subtract(self.outcomes, deviations, out=deviations)
 
-    def scatter(self, times: Floats | None = None) -> Floats:
-        """Return the scatter (o + x, o + x) around the researchers' own means.
+    @cached_property
+    def scatter(self) -> Floats:
+        """The scatter (o + x, o + x) around the researchers' own means."""
+        return self.resampled_scatter(None)
 
-        `times` says how often each researcher counts, as in a bootstrap. By default it is once.
-        """
+    def resampled_scatter(self, times: Floats | None) -> Floats:
+        """Return that scatter if each researcher counts so many times, or else once."""
         deviations = self.deviations()
         weights = self.weights if times is None else self.weighted(times[self.owners])
         weighted = deviations if weights is None else deviations * weights[:, None]
@@ -300,7 +305,7 @@ class Summaries:
                 works,
                 counts=works.counts[researchers],
                 means=works.means[researchers],
-                scatter=works.papers.scatter(times),
+                scatter=works.papers.resampled_scatter(times),
             )
             for works in self.sets
         )
@@ -368,7 +373,7 @@ def work_set(
         places = covariates.covariates
         means = np.hstack([means, papers.covariate_means])
         means[:, len(outcomes) :] -= covariates.centres
-    return WorkSet(outcomes, places, papers.counts, means, papers.scatter(), papers)
+    return WorkSet(outcomes, places, papers.counts, means, papers.scatter, papers)
 
 
 def distinct_rows(table: np.ndarray) -> tuple[Ints, Ints]:

@@ -10,7 +10,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -410,7 +410,8 @@ def _rows_by_person(table: pd.DataFrame, owners: Ints) -> RowsByPerson:
     numbers = [table[name].to_numpy(dtype=float, na_value=np.nan) for name in PAPER_FIELDS[2:]]
     years, citations, *_ = numbers
     order = np.lexsort([-citations, -years, owners])
-    texts = [_texts(table[name].to_numpy()[order], _plain_text) for name in PAPER_FIELDS[:2]]
+    plain = cache(_plain_text)
+    texts = [list(map(plain, table[name].to_numpy()[order])) for name in PAPER_FIELDS[:2]]
     fields = [*texts, *(_rounded(values[order]) for values in numbers)]
 
     def rows_in(span: slice) -> list[Any]:
@@ -426,7 +427,7 @@ def _plain_text(cell: object) -> str:
         unescaped = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
         text = _TAGS_OF_STYLE.sub("", unescaped)
     # Half of a character, as of a cut emoji, cannot be written.
-    return text[:_LONGEST_TEXT].encode(errors="replace").decode()
+    return text[:_LONGEST_TEXT].encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def _rounded(numbers: Floats) -> list[Any]:
@@ -435,7 +436,7 @@ def _rounded(numbers: Floats) -> list[Any]:
     def shown(number: float) -> float | str:
         if math.isnan(number):
             return "-"
-        return int(number) if number.is_integer() else number
+        return int(number) if number.is_integer() and number < 2**53 else number
 
     return _texts(np.where(numbers < 10, numbers.round(1), numbers.round()), shown)
 

@@ -67,7 +67,7 @@ class Guesses(NamedTuple):
     """What is known so far of the Q behind some groups of papers, such as careers."""
 
     means: Floats  # (groups,)
-    variances: Floats  # (groups,) in units of luck; only `ExactCounts` needs them
+    variances: Floats | None  # (groups,) in units of luck; a forecast has no use for them
     groups: Ints  # (papers,) the group of each
 
     @property
@@ -78,6 +78,7 @@ class Guesses(NamedTuple):
     @property
     def paper_variances(self) -> Floats:
         """The variance for each paper."""
+        assert self.variances is not None
         return self.variances.take(self.groups)
 
 
@@ -121,9 +122,8 @@ class Rounded:
         wide = np.flatnonzero(citations.is_uncited | (widths > _WIDEST_EVEN_RANGE * deviation))
         wide_ends = ends.take(wide, axis=1)
         wide_ends[0, citations.is_uncited[wide]] = -np.inf
-        # The arrays are large, so the results take the place of the ends.
-        middles = np.add(lows, widths / 2, out=lows)
-        even_weights = np.divide(12 * luck, 12 * luck + widths**2, out=highs)
+        middles = lows + widths / 2
+        even_weights = 12 * luck / (12 * luck + widths**2)
 
         def observe(guesses: Guesses) -> NormalPapers:
             values = middles.copy()

@@ -189,11 +189,14 @@ def settled(
 ) -> Observed:
     """Return the observations at everyone's most probable Q, which Newton's method finds.
 
-    A `start` must have the groups of the better guesses. Without one, all papers have the mean of Q.
+    Any `start` must have the groups of the better guesses.
     """
     observe = papers.observer(parameters)
-    one_group = np.zeros(len(papers.counted.rows), dtype=np.intp)
-    guesses = start or Guesses(parameters.coefficients[:1], np.zeros(1), one_group)
+    guesses = start
+    if guesses is None:
+        # All papers begin in one group, whose mean then stands for that of each better group.
+        one_group = np.zeros(len(papers.counted.rows), dtype=np.intp)
+        guesses = Guesses(parameters.coefficients[:1], np.zeros(1), one_group)
     for _ in range(_MOST_STEPS):
         better = better_guesses(observe(guesses))
         steps = (better.means - guesses.means).clip(-_LONGEST_STEP, _LONGEST_STEP)

@@ -103,7 +103,7 @@ def t_cdf(grid: Grid, standardized: Floats) -> Floats:
     from scipy.special import ndtr, stdtr
 
     if grid.freedom > _NORMAL_FROM:
-        # This errs by less than 1e-8, and is far quicker.
+        # This normal approximation of the t distribution errs by less than 1e-8, and is far quicker.
         widths = np.sqrt(1 + standardized**2 / (2 * grid.freedom))
         return ndtr(standardized * (1 - 1 / (4 * grid.freedom)) / widths)
     return stdtr(grid.freedom, standardized)
