@@ -101,10 +101,11 @@ class _Expansion:
     def by_slopes(self, move: Floats, pulls: Floats) -> Floats:
         """Return luck times the gradient (x,) by the slopes. `pulls` are luck times `by_mean`."""
         total = self.centre.by_slopes(pulls)
-        if not move.any():
-            return total
-        ahead = [terms.by_slopes(pulls) for terms in self._ahead]
-        return total + (move / self._steps) @ (ahead - total)
+        changes = [
+            move[way] / self._steps[way] * (self._ahead[way].by_slopes(pulls) - total)
+            for way in np.flatnonzero(move)
+        ]
+        return total + sum(changes)
 
     @cached_property
     def _ahead(self) -> list[_Terms]:

@@ -68,7 +68,8 @@ class CovariateMatrix:
         for columns, entries in zip(self.columns, self.entries, strict=True):
             rows = np.flatnonzero(entries)
             weighted = entries[rows] if weights is None else entries[rows] * weights[rows]
-            sums += csr_array((weighted, (owners[rows], columns[rows])), sums.shape)
+            places = (owners[rows].astype(np.int32), columns[rows].astype(np.int32))
+            sums += csr_array((weighted, places), sums.shape)
         return sums
 
     def weighted_sums(self, weights: Floats) -> Floats:
