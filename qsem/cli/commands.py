@@ -30,8 +30,8 @@ from qsem.cli.steps import (
     print_notes,
     print_written,
     read_careers,
-    report_arguments,
     save_reference,
+    write_report,
     write_result,
 )
 from qsem.errors import counted
@@ -118,7 +118,7 @@ def fit(profile: bool, robustness: bool, as_json: bool, **options: Any) -> None:
 
     save_reference(result, options)
     if options["report"]:
-        print_written(result.report(options["report"], **report_arguments(options)))
+        write_report(result.report, result.rank(), options)
     if options["scores"]:
         write_result(result.scores().reset_index(), options["scores"])
     if options["table"]:

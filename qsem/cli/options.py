@@ -213,8 +213,9 @@ output_options = combined(
     click.option("--report", type=FILE, help="Write the report to this .html file."),
     click.option(
         "--person",
-        metavar="ID",
-        help="Let the report be this person's page, which names nobody else.",
+        metavar="WHO",
+        help="Let the report be the page of one person, by id or by a part of the name. It names "
+        "nobody else.",
     ),
     click.option("--no-papers", is_flag=True, help="Leave the lists of papers out of the report."),
     click.option(

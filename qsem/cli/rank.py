@@ -21,8 +21,8 @@ from qsem.cli.steps import (
     print_json,
     print_written,
     read_careers,
-    report_arguments,
     save_reference,
+    write_report,
 )
 from qsem.text import percent, printable
 
@@ -61,9 +61,9 @@ _ranking_options = combined(
     click.option(
         "--candidate",
         "candidates",
-        metavar="ID",
+        metavar="WHO",
         multiple=True,
-        help="Fit everyone, but rank only these. Repeat for each.",
+        help="Fit everyone, but rank only these, by id or by a part of the name. Repeat for each.",
     ),
     click.option(
         "--adjust",
@@ -153,21 +153,12 @@ def _rank_and_write(options: CommandOptions, command: str, **arguments: Any) -> 
         fit = fit_files(options)
         _check_fit_bears_on_ranking(options, command, fit)
         ranking = getattr(fit, method)(**arguments)
-    chances = [
-        {
-            "first": first,
-            "second": second,
-            "found": ranking.basis.names_of([first, second]),
-            "chance": ranking.chance(first, second),
-        }
-        for first, second in options["pairs"]
-    ]
+    chances = [_chance_of(ranking, first, second) for first, second in options["pairs"]]
 
     if fit is not None:
         save_reference(fit, options, arguments["adjust"])
     if options["report"]:
-        write_report = qsem.write_report if fit is None else fit.report
-        print_written(write_report(options["report"], ranking, **report_arguments(options)))
+        write_report(qsem.write_report if fit is None else fit.report, ranking, options)
     if options["out"]:
         print_written(ranking.save(options["out"]))
 
@@ -227,6 +218,15 @@ def _check_fits_nothing(options: CommandOptions) -> None:
             "--reference brings its own model and fits nothing, so it takes no model options, "
             "--adjust, --candidate, --save, --stream or --threads."
         )
+
+
+def _chance_of(ranking: "qsem.Ranking", first: str, second: str) -> dict[str, Any]:
+    """Return the chance of a pair, with the whole names of the two who were found."""
+    found = ranking.basis.names_of([first, second])
+    if first != second and found[0] == found[1]:
+        raise click.UsageError(printable(f"--pair needs two people, but both find {found[0]}."))
+    chance = ranking.chance(first, second)
+    return {"first": first, "second": second, "found": found, "chance": chance}
 
 
 def _print_as_json(ranking: "qsem.Ranking", chances: list[dict[str, Any]]) -> None:

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +10,7 @@ import click
 
 import qsem
 from qsem.cli.options import CommandOptions
+from qsem.text import printable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -193,9 +194,16 @@ def save_reference(
     click.echo(message, err=True)
 
 
-def report_arguments(options: CommandOptions) -> dict[str, Any]:
-    """Return the arguments that say what a report holds."""
-    return {"person": options["person"], "papers": not options["no_papers"]}
+def write_report(
+    write: Callable[..., Path], ranking: "qsem.Ranking", options: CommandOptions
+) -> None:
+    """Write a ranking's report. A part of a name may find someone else, so say whose page it is."""
+    person = options["person"]
+    path = write(options["report"], ranking, person=person, papers=not options["no_papers"])
+    if person is None:
+        print_written(path)
+    else:
+        print_written(f"{path}, the page of {printable(ranking.basis.names_of([person])[0])}")
 
 
 def write_result(table: "pd.DataFrame", target: Path | None) -> None:

@@ -29,7 +29,7 @@ from qsem.data.engines.engine import (
 from qsem.data.engines.files import OTHER_COLUMNS, FormError
 from qsem.data.options import ReadOptions
 from qsem.data.papers.assembly import careers_of, check_has_counts, check_whole
-from qsem.data.papers.cuts import ALLOWED_CUT, CUT, check_not_cut
+from qsem.data.papers.cuts import ALLOWED_CUT, CUT, MAY_BE_CUT, check_not_cut
 from qsem.data.papers.doubts import DOUBT
 from qsem.data.papers.long import as_it_was_read, read_long, roles_of, with_usable_pubmed_ids
 from qsem.data.papers.researcher_column import (
@@ -52,7 +52,7 @@ from qsem.errors import DataError, quote
 from qsem.notes import NoteKind, without_kind
 
 # Read even if the model does not name them, for what the results say.
-_REMARKS = (CUT, ALLOWED_CUT, DOUBT)
+_REMARKS = (CUT, ALLOWED_CUT, MAY_BE_CUT, DOUBT)
 _ALWAYS_READ = (*OWN_COLUMNS, *DERIVED_COLUMNS, "academic_age", "name", "simulated", *_REMARKS)
 
 _MOST_TRANSLATED = 20_000  # distinct values; more are numbers or free text, and no categories

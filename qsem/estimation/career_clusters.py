@@ -56,21 +56,17 @@ class SharedEvent(NamedTuple):
         return CareerClusters(by_person.root * np.maximum(ratios, 1)[:, None], freedoms)
 
 
-def shared_event(years: Floats, units: pd.DataFrame, are_known: pd.DataFrame) -> SharedEvent | None:
+def shared_event(years: Floats, units: pd.DataFrame) -> SharedEvent | None:
     """Return the column whose units explain who has an event, given everyone's year or NaN.
 
     Colleagues may have it in one year, or all have it at some time while other units do not.
-    Someone whose unit is not known has one of their own.
     """
     at_any_time = np.where(np.isnan(years), np.nan, 0.0)
-    in_one_year = {column: _agreement(years, units[column]) for column in units}
-    # A unit may be known only for those who have the event, which shows nothing about the others.
-    ever = {
-        column: _agreement(at_any_time[is_known], units[column][is_known])
-        for column, is_known in are_known.items()
-    }
-    largest_first = units.nunique().sort_values(kind="stable").index
-    for agreements in (in_one_year, ever):
+    largest_first = (
+        units.nunique().sort_values(kind="stable").index
+    )  # as they have the fewest units
+    for times in (years, at_any_time):
+        agreements = {column: _agreement(times, units[column]) for column in units}
         enough = max(_LEAST_AGREEMENT, _NEARLY_THE_BEST * max(agreements.values()))
         for column in largest_first:
             if agreements[column] >= enough:

@@ -42,6 +42,7 @@ from qsem.syntax.table import BETWEEN, COVARIANCE, REGRESSION, Parameter, unique
 from qsem.threads import one_thread
 
 _GROUP = ""  # no effect has this name
+_ALONE = "\n"  # no unit's name starts with this
 _MOST_WITHIN_UNITS = 0.1  # of a covariate's variance
 _LEAST_CHANCE_OF_AGREEING = 0.25  # that two people's values are so close by chance
 _NO_COINCIDENCE = 0.001  # as a chance
@@ -214,7 +215,7 @@ def _smallest_units(names: pd.Series) -> pd.Series:
 
 def _keys(names: pd.Series) -> np.ndarray:
     """Return each researcher's unit, in which someone without one is a unit of their own."""
-    alone = "\n" + names.index.astype(str)  # no unit has such a name
+    alone = _ALONE + names.index.astype(str)
     return np.where(names.isna(), alone, names)
 
 
@@ -348,8 +349,12 @@ def _with_career_clusters(
         by_unit = career_clusters(estimates, parameters[places], chunks, shared.units)
         by_person = CareerClusters(root[places], freedoms[places])
         root[places], freedoms[places] = shared.errors(by_person, by_unit)
-        fact = f"Who has the event goes largely by {shared.column}"
-        estimates = _noted(estimates, f"{fact}, so its errors are clustered by that.")
+        note = f"The event goes largely by {shared.column}, so its errors are clustered by that."
+        if shared.units.astype(str).str.startswith(_ALONE).any():
+            note += (
+                " If that is filled in only for those with the event, fill it in for the others."
+            )
+        estimates = _noted(estimates, note)
     estimates = _clustered(estimates, parameters[freedoms > 0], root[freedoms > 0])
 
     by_row = {place: float(freedoms[weights[place, parameters] != 0].min()) for place in rows}
@@ -370,7 +375,7 @@ def _shared_event(model: Model, dataset: Dataset) -> SharedEvent | None:
         return None
     careers = with_columns(dataset, names).careers()
     units = _units_of(names, careers).apply(_smallest_units)
-    return shared_event(event_years(careers, event), units.apply(_keys), units.notna())
+    return shared_event(event_years(careers, event), units.apply(_keys))
 
 
 def _with_clusters(

@@ -290,10 +290,11 @@ def test_blanks_for_the_zeros_of_one_person():
     assert len(qsem.read(at_random).papers) == len(table)
 
 
-@pytest.mark.parametrize("columns", [{}, {"year": 2015}])
-def test_blanks_for_the_zeros_of_many_short_careers(columns):
+@pytest.mark.parametrize("n_earlier", [None, 0, 1])
+def test_blanks_for_the_zeros_of_many_short_careers(n_earlier):
     table = qsem.simulate.q_model(300, seed=1, mean_n=1.5, mean_q=1.5)[["researcher", "citations"]]
-    table = table.assign(**columns)
+    if n_earlier is not None:
+        table = table.assign(year=2015 - (table.index < n_earlier))
     is_blank = (table["researcher"] > "sim050") & (table["citations"] == 0)
     with pytest.raises(qsem.DataError, match="never 0 there"):
         qsem.read(table.assign(citations=table["citations"].mask(is_blank)))

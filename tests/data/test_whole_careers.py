@@ -90,6 +90,17 @@ def test_one_first_page_among_whole_lists():
     assert "exactly 20 papers, and none is little cited" in " ".join(notes)
 
 
+@pytest.mark.parametrize("in_chunks", [False, True])
+def test_a_list_that_may_be_cut_says_so_on_its_page(in_chunks, monkeypatch, tmp_path, few_draws):
+    table = falling_lists([200, 15, 30, 45, 60])
+    table = table.drop(table.index[table["researcher"] == 0][20:]).sample(frac=1, random_state=0)
+    monkeypatch.setattr("qsem.data.engines.engine.PAPERS_IN_A_CHUNK", 60)
+    fit = qsem.fit(polars.from_pandas(table) if in_chunks else table)
+    for person in (0, 1):
+        page = fit.report(tmp_path / "page.html", person=person).read_text("utf-8")
+        assert ("may be cut: it has exactly 20 papers" in page) == (person == 0)
+
+
 def test_an_allowed_cut_stays_in_sight(tmp_path, few_draws):
     careers = qsem.read(first_pages(20), allow_cut=True)
     for data in (careers, polars.from_pandas(careers.papers.iloc[::-1])):

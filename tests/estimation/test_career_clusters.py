@@ -186,11 +186,17 @@ def test_an_event_of_one_department_has_no_error(n_departments):
     assert "rests on one department" in notes
 
 
-@pytest.mark.parametrize("is_known_for_all", [True, False])
-def test_an_event_of_single_people_is_not_clustered_by_department(is_known_for_all):
+def test_a_department_is_one_cluster_even_if_the_others_have_none():
+    papers = qsem.simulate.q_model(60, seed=1)[["researcher", "year", "citations"]]
+    people, _ = papers["researcher"].factorize()
+    papers["move"] = np.where(people % 3 == 0, 2002 + people % 7, np.nan)
+    fit = qsem.fit(papers.assign(department=np.where(people % 3 == 0, "A", None)), event="move")
+    assert np.isnan(fit.parameters.set_index("rhs").loc["after_event", "se"])
+    assert "fill it in for the others" in " ".join(fit.notes)
+
+
+def test_an_event_of_single_people_is_not_clustered_by_department():
     papers = qsem.simulate.q_model(120, seed=1, n_units=12, event="merit")
-    if not is_known_for_all:  # as when the departments come from the table of grants
-        papers["unit"] = papers["unit"].where(papers["event_year"].notna())
     with_departments, without = (
         qsem.fit(table, event="event_year").parameters["se"]
         for table in (papers.rename(columns={"unit": "department"}), papers.drop(columns="unit"))
@@ -219,6 +225,6 @@ def test_all_refits_of_one_departments_event_have_no_error():
     rows = fit.robustness().query("effect == 'impact ~ after_event'")
     assert "Without each one's best paper" in list(rows["model"])
     assert rows["ci_lower"].isna().all()
-    assert "together" not in " ".join(
+    assert "goes largely by" not in " ".join(
         qsem.fit(papers, "impact ~ 0*after_event", event="move").notes
     )

@@ -1,5 +1,7 @@
 """How --person, --pair and --candidate find the people whom they name."""
 
+import json
+
 import pandas as pd
 import pytest
 
@@ -20,6 +22,7 @@ ALIASES = {"p6": ["p6", "Gh Married", "0000-0002-1825-0097"]}
         ("EXAMPLE", 0),
         ("soren exa", 0),
         ("Cd Sample", 1),
+        ("sample", 1),
         ("sampler", 2),
         ("married", 5),
         ("https://orcid.org/0000-0002-1825-0097", 5),
@@ -45,9 +48,16 @@ def test_a_search_that_fits_several_or_nobody_suggests_names(search, message):
         find_people([search], PEOPLE, ALIASES)
 
 
-def test_a_pair_is_named_as_it_was_found(command, tmp_path):
+def test_the_command_names_those_whom_it_has_found(command, tmp_path):
     papers = qsem.simulate.q_model(30, seed=1)
     names = {"sim01": "Ab Example", "sim02": "Cd Sample"}
     papers.assign(name=papers["researcher"].map(names)).to_csv(tmp_path / "papers.csv", index=False)
-    printed = command("rank", tmp_path / "papers.csv", "--pair", "exam", "sim02").stdout
+    arguments = ["rank", tmp_path / "papers.csv", "--pair", "exam"]
+    printed = command(*arguments, "sim02").stdout
     assert "The chance that Ab Example has a higher Q than Cd Sample is" in printed
+    (pair,) = json.loads(command(*arguments, "sim02", "--json").stdout)["pairs"]
+    assert pair["found"] == list(names.values())
+    assert "both find Ab Example" in command(*arguments, "ab", code=2).stderr
+    for name in ("fit", "rank"):
+        options = ["--report", tmp_path / "page.html", "--person", "samp"]
+        assert "the page of Cd Sample" in command(name, arguments[1], *options).stderr

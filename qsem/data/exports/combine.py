@@ -39,7 +39,7 @@ from qsem.data.exports.ownership import (
 )
 from qsem.data.exports.selected import near_miss_notes, select_authorships
 from qsem.data.formats.databases import AUTHOR_LIST_TABLE, Format
-from qsem.data.papers.cuts import cut_at_a_page, cut_by_source, marked
+from qsem.data.papers.cuts import Cuts, cut_at_a_page, cut_by_source, marked
 from qsem.data.papers.doubts import DOUBT, split_careers
 from qsem.data.papers.kinds import ERRATUM, RETRACTED
 from qsem.data.papers.sifting import check_careers_not_doubled, check_sources_differ
@@ -105,8 +105,8 @@ def combine(
         _check_no_copies(records, authorships, file_names)
         chosen = authorships.loc[named.index] if choice.is_closed else authorships
         links, link_notes = _links_by_author(records, authorships, chosen, files, choice)
-    cut, cut_notes = _cut_lists(downloads, links, choice, by_file)
-    notes += link_notes + cut_notes
+    cuts = _cut_lists(downloads, links, choice, by_file)
+    notes += link_notes + cuts.notes
 
     papers = _one_record_a_paper(records)
     linked = links.drop(columns="record").sort_values("is_theirs", ascending=False)
@@ -124,7 +124,7 @@ def combine(
     doubts = split_careers(rows[["researcher", "paper", "domain"]], with_known_author(authorships))
     table = replace(
         downloads.tables[0],
-        frame=marked(marked(_output_frame(rows, downloads), cut), doubts, DOUBT),
+        frame=marked(cuts.marked_in(_output_frame(rows, downloads)), doubts, DOUBT),
         name=first_and_more(file_names),
         notes=(*account, *_notes_on_records(form, records, papers), *notes),
         format=form.database,
@@ -216,10 +216,8 @@ def _links_by_author(
     return links.assign(is_theirs=True), notes
 
 
-def _cut_lists(
-    downloads: Downloads, links: pd.DataFrame, choice: Choice, by_file: bool
-) -> tuple[dict[object, str], list[str]]:
-    """Return why each researcher's list is cut, if it is, and notes on weaker signs."""
+def _cut_lists(downloads: Downloads, links: pd.DataFrame, choice: Choice, by_file: bool) -> Cuts:
+    """Return whose lists are cut, or may be."""
     counts = downloads.records["citations"].to_numpy()
     linked = links.set_index("record")["researcher"]
     limits = downloads.form.export_limits
@@ -230,7 +228,7 @@ def _cut_lists(
     stated = downloads.stated["researcher"].reindex(whose.index).astype(object)
     owners, ids = pd.factorize(np.where(stated.isna(), whose, stated))
     is_owned = owners >= 0
-    at_a_page, notes = cut_at_a_page(
+    at_a_page, suspicions, notes = cut_at_a_page(
         counts[is_owned], Owners(owners[is_owned], len(ids)), pd.Index(ids)
     )
     if reasons:
@@ -244,9 +242,10 @@ def _cut_lists(
             "everyone else, give aliases= (--alias) in place of select=."
         )
     for alias, person in choice.person_of_alias.items():
-        if person in at_a_page:
-            at_a_page[alias] = at_a_page[person]
-    return at_a_page | reasons, notes
+        for signs in (at_a_page, suspicions):
+            if person in signs:
+                signs[alias] = signs[person]
+    return Cuts(at_a_page | reasons, suspicions, notes)
 
 
 def _one_record_a_paper(records: pd.DataFrame) -> pd.DataFrame:

@@ -22,7 +22,7 @@ from qsem.data.careers import (
 )
 from qsem.data.cells import identify_and_compare
 from qsem.data.options import ALL, PAPER_TYPES, ReadOptions
-from qsem.data.papers.cuts import ALLOWED_CUT, CUT, cut_at_a_page, cut_lists_notes, marked
+from qsem.data.papers.cuts import ALLOWED_CUT, CUT, MAY_BE_CUT, cut_at_a_page, cut_lists_notes
 from qsem.data.papers.doubts import DOUBT, doubts_of
 from qsem.data.papers.kinds import check_types_found, type_columns
 from qsem.data.papers.sifting import (
@@ -93,10 +93,10 @@ def careers_of(
     are_lists = all(part.papers.format in OWN_FORMATS and not part.is_wide for part in parts)
     if are_lists and not options.amounts and "simulated" not in rows.papers:
         counts = rows.papers["citations"].to_numpy()
-        cut, cut_notes = cut_at_a_page(counts, rows.by_owner, rows.ids)
-        notes += cut_notes
-        if cut:
-            rows = replace(rows, papers=marked(rows.papers, cut))
+        cuts = cut_at_a_page(counts, rows.by_owner, rows.ids)
+        notes += cuts.notes
+        if cuts.reasons or cuts.suspicions:
+            rows = replace(rows, papers=cuts.marked_in(rows.papers))
     # A table of other works, or one that was sifted before, keeps all types.
     keeps_all = options.amounts or all(part.has_chosen_types for part in parts)
     types = options.types or (ALL if keeps_all else (PAPER_TYPES,))
@@ -153,10 +153,10 @@ def _with_owners_of_blanks(findings: Findings, careers: Careers) -> Findings:
     counts = careers.papers["citations"].to_numpy()
     years = years_of(careers)
     is_empty = np.isnan(counts)
-    # From the last year that has any count on, a blank is of a window that is still open. That
-    # cannot be seen in a table of one year.
+    # From the last year that has any count on, a blank is of a window that is still open.
     is_open = years >= np.nanmax(years[~is_empty], initial=-np.inf)
-    is_open &= years > np.nanmin(years, initial=np.inf)
+    if 2 * np.count_nonzero(is_open & ~is_empty) > np.count_nonzero(~is_empty):
+        is_open[:] = False  # most counts are of that year, so its window has closed
     n_empty, n_known, n_zeros = (
         np.bincount(careers.owners[rows], minlength=len(careers.researchers))
         for rows in (is_empty & ~is_open, ~is_empty, counts == 0)
@@ -274,7 +274,9 @@ def _researchers(rows: IdentifiedRows) -> pd.DataFrame:
     papers = rows.papers
     n_papers = rows.n_papers
     variables: dict[str, object] = {"n_papers": n_papers, "log_n": np.log(n_papers)}
-    for name in papers.columns.drop([*OWN_COLUMNS, DOUBT, ALLOWED_CUT], errors="ignore"):
+    for name in papers.columns.drop(
+        [*OWN_COLUMNS, DOUBT, ALLOWED_CUT, MAY_BE_CUT], errors="ignore"
+    ):
         values = value_per_person(papers[name], rows.owners, len(rows.ids))
         if values is None:
             continue

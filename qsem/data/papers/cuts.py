@@ -3,10 +3,11 @@
 Such a list usually holds the most cited papers, so its owner would get far too high a score. Reading
 marks it in the papers' column CUT, which says why. Fits and rankings refuse whoever is marked.
 With allow_cut=, the column is called ALLOWED_CUT, and a ranking warns of it.
+A weaker sign that is one person's own stands in the column MAY_BE_CUT, for their page in a report.
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,7 @@ from qsem.grouping import Owners
 
 CUT = "list_is_cut"
 ALLOWED_CUT = "list_seems_cut"
+MAY_BE_CUT = "list_may_be_cut"
 
 WHY_A_CUT_MATTERS = "A part of a career gives a wrong score, above all if it holds the best papers."
 
@@ -37,20 +39,31 @@ _WHERE_THE_REST_IS: dict[str | None, str] = {
 _USUAL_ADVICE = "Get the other pages or exports of each list too, and read them all together."
 
 
-def cut_at_a_page(
-    counts: Floats, owners: Owners, ids: pd.Index
-) -> tuple[dict[object, str], list[str]]:
-    """Return why each list is cut whose length and order show that, and notes on weaker signs.
+class Cuts(NamedTuple):
+    """What shows that some lists of papers are cut, by researcher."""
+
+    reasons: dict[object, str]
+    suspicions: dict[object, str]  # of lists that only may be
+    notes: list[str]  # on those, and on still weaker signs
+
+    def marked_in(self, papers: pd.DataFrame) -> pd.DataFrame:
+        """Return the papers with the reasons and the suspicions in their columns."""
+        return marked(marked(papers, self.reasons), self.suspicions, MAY_BE_CUT)
+
+
+def cut_at_a_page(counts: Floats, owners: Owners, ids: pd.Index) -> Cuts:
+    """Return the lists whose length and order show that they are cut, and the weaker signs.
 
     `counts` and `owners` have the papers in the order of their source, and `ids` says whose each
     list is.
     """
     reasons: dict[object, str] = {}
+    suspicions: dict[object, str] = {}
     notes = []
     sizes = owners.counts()
     page_sizes = np.intersect1d(_PAGE_SIZES, sizes).tolist()
     if not page_sizes:
-        return {}, []
+        return Cuts({}, {}, [])
     lowest = np.nan_to_num(owners.lowest(counts))
     for size in page_sizes:
         is_at_size = sizes == size
@@ -74,7 +87,9 @@ def cut_at_a_page(
             notes.append(_weak_sign(people, size, sign if is_longest else "the most cited first"))
         elif lacks_tail.any():
             notes.append(_weak_sign(people[lacks_tail], size, _NO_TAIL))
-    return reasons, notes
+        suspects = [person for person in people[lacks_tail] if person not in reasons]
+        suspicions |= dict.fromkeys(suspects, f"it has exactly {size:,} papers, {_NO_TAIL}")
+    return Cuts(reasons, suspicions, notes)
 
 
 def _weak_sign(people: pd.Index, size: int, sign: str) -> str:

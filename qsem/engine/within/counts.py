@@ -77,7 +77,7 @@ def batch_order(owners: Ints, sizes: Ints) -> Ints:
     `owners` is (papers,) and holds each paper's researcher. `sizes` is (researchers,) and holds
     their numbers of papers.
     """
-    places = np.argsort(stable_order(sizes))  # of the researchers
+    places = np.argsort(stable_order(sizes))  # of each researcher, once they are sorted by size
     return stable_order(places[owners])
 
 
@@ -88,7 +88,7 @@ def career_batches(sizes: Ints, design: CovariateMatrix | None) -> list[CareerBa
     in `batch_order`, if there are any.
     """
     n_without_papers = np.count_nonzero(sizes == 0)
-    sorted_researchers = np.argsort(sizes, kind="stable")[n_without_papers:]
+    sorted_researchers = stable_order(sizes)[n_without_papers:]
 
     n_scores = 1 if design is None else len(design.covariates)
     share_of_batch = np.maximum(sizes[sorted_researchers] / _BATCH_PAPERS, n_scores / _BATCH_SCORES)

@@ -22,7 +22,7 @@ from qsem.data.careers import Careers, remarks_in, titles_of
 from qsem.data.columns import FIELD, JOURNAL, TITLE, TYPE, UNIT
 from qsem.data.dataset import Dataset
 from qsem.data.exports.combine import NOT_AN_AUTHOR
-from qsem.data.papers.cuts import ALLOWED_CUT, WHY_A_CUT_MATTERS
+from qsem.data.papers.cuts import ALLOWED_CUT, MAY_BE_CUT, WHY_A_CUT_MATTERS
 from qsem.data.papers.doubts import doubts_of
 from qsem.data.reader import with_columns
 from qsem.errors import counted
@@ -49,6 +49,7 @@ PAPER_FIELDS = ("title", "about", "year", "citations", "usual", "departure")
 MEMBER_FIELDS = ("name", "papers", "score", "range")
 
 _LONGEST_TEXT = 300
+_LARGEST_WHOLE_NUMBER = 2**53  # that JSON holds
 _PEOPLE_AT_A_TIME = 1_000
 _WIDEST = 5.0  # the axis ends at so many times the typical score, as a logarithm
 _MARKS = {1: "\u25b2", 0: "", -1: "\u25bc"}  # for those who are clearly above or below the typical
@@ -134,8 +135,9 @@ class Subjects:
             return {}
         careers = self.careers
         doubts: dict[int, str] = defaultdict(str)
-        for position, reason in remarks_in(careers, ALLOWED_CUT).items():
-            doubts[position] += f"This list of papers is cut: {reason}. {WHY_A_CUT_MATTERS} "
+        for column, verb in ((MAY_BE_CUT, "may be"), (ALLOWED_CUT, "is")):
+            for position, reason in remarks_in(careers, column).items():
+                doubts[position] = f"This list of papers {verb} cut: {reason}. {WHY_A_CUT_MATTERS} "
         for position, doubt in doubts_of(careers).items():
             doubts[position] += f"Check this list for a namesake's papers or wrong years: {doubt}. "
         aside = _set_aside(careers)
@@ -410,7 +412,7 @@ def _rows_by_person(table: pd.DataFrame, owners: Ints) -> RowsByPerson:
     numbers = [table[name].to_numpy(dtype=float, na_value=np.nan) for name in PAPER_FIELDS[2:]]
     years, citations, *_ = numbers
     order = np.lexsort([-citations, -years, owners])
-    plain = cache(_plain_text)
+    plain = cache(_plain_text)  # unlike `_texts` under pandas 2, this tells any two texts apart
     texts = [list(map(plain, table[name].to_numpy()[order])) for name in PAPER_FIELDS[:2]]
     fields = [*texts, *(_rounded(values[order]) for values in numbers)]
 
@@ -436,7 +438,9 @@ def _rounded(numbers: Floats) -> list[Any]:
     def shown(number: float) -> float | str:
         if math.isnan(number):
             return "-"
-        return int(number) if number.is_integer() and number < 2**53 else number
+        if number.is_integer() and number < _LARGEST_WHOLE_NUMBER:
+            return int(number)
+        return number
 
     return _texts(np.where(numbers < 10, numbers.round(1), numbers.round()), shown)
 

@@ -67,7 +67,9 @@ class Guesses(NamedTuple):
     """What is known so far of the Q behind some groups of papers, such as careers."""
 
     means: Floats  # (groups,)
-    variances: Floats | None  # (groups,) in units of luck; a forecast has no use for them
+    variances: (
+        Floats | None
+    )  # (groups,) in units of luck, for counts and checks; a forecast has none
     groups: Ints  # (papers,) the group of each
 
     @property

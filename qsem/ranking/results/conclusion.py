@@ -219,10 +219,13 @@ def _fitting_people(search: str, spellings: list[list[str]]) -> list[int]:
         return plain_name(spelling).split() == words
 
     def has_every_word(spelling: str) -> bool:
+        return is_name(spelling) and set(words) <= set(plain_name(spelling).split())
+
+    def has_them_as_parts(spelling: str) -> bool:
         # A part of an id is somebody else's: 7 must not find 17.
         return is_name(spelling) and all(word in plain_name(spelling) for word in words)
 
-    for fits in (is_exact, has_same_words, has_every_word):
+    for fits in (is_exact, has_same_words, has_every_word, has_them_as_parts):
         fitting = [place for place, own in enumerate(spellings) if any(map(fits, own))]
         if fitting and words:
             return fitting
