@@ -62,9 +62,8 @@ def shared_event(years: Floats, units: pd.DataFrame) -> SharedEvent | None:
     Colleagues may have it in one year, or all have it at some time while other units do not.
     """
     at_any_time = np.where(np.isnan(years), np.nan, 0.0)
-    largest_first = (
-        units.nunique().sort_values(kind="stable").index
-    )  # as they have the fewest units
+    # The column with the fewest units has the largest ones.
+    largest_first = units.nunique().sort_values(kind="stable").index
     for times in (years, at_any_time):
         agreements = {column: _agreement(times, units[column]) for column in units}
         enough = max(_LEAST_AGREEMENT, _NEARLY_THE_BEST * max(agreements.values()))

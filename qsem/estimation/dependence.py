@@ -43,6 +43,7 @@ from qsem.threads import one_thread
 
 _GROUP = ""  # no effect has this name
 _ALONE = "\n"  # no unit's name starts with this
+_MANY_ALONE = 0.1  # as a share of the researchers
 _MOST_WITHIN_UNITS = 0.1  # of a covariate's variance
 _LEAST_CHANCE_OF_AGREEING = 0.25  # that two people's values are so close by chance
 _NO_COINCIDENCE = 0.001  # as a chance
@@ -350,7 +351,7 @@ def _with_career_clusters(
         by_person = CareerClusters(root[places], freedoms[places])
         root[places], freedoms[places] = shared.errors(by_person, by_unit)
         note = f"The event goes largely by {shared.column}, so its errors are clustered by that."
-        if shared.units.astype(str).str.startswith(_ALONE).any():
+        if shared.units.astype(str).str.startswith(_ALONE).mean() > _MANY_ALONE:
             note += (
                 " If that is filled in only for those with the event, fill it in for the others."
             )

@@ -300,6 +300,14 @@ def test_blanks_for_the_zeros_of_many_short_careers(n_earlier):
         qsem.read(table.assign(citations=table["citations"].mask(is_blank)))
 
 
+def test_blanks_after_the_one_counted_year_are_no_zeros():
+    counts = np.random.default_rng(0).geometric(0.3, (200, 4)) - 1
+    table = pd.DataFrame({"researcher": np.repeat(range(200), 4), "citations": counts.ravel()})
+    later = pd.DataFrame({"researcher": np.repeat(np.flatnonzero(counts.all(axis=1)), 2)})
+    both = pd.concat([table.assign(year=2015), later.assign(year=2016)])
+    assert qsem.read(both).papers["citations"].isna().sum() == len(later)
+
+
 @pytest.mark.parametrize("column", ["first5", "first10"])
 def test_open_windows_are_no_zeros(real_data, column):
     table = pd.read_csv(real_data / "physicists.csv.gz")[["researcher", "year", column]]

@@ -91,6 +91,8 @@ def careers_of(
     rows, notes = _identified_rows(parts)
     # Other sources have examined their own lists, or hold whole careers by their nature.
     are_lists = all(part.papers.format in OWN_FORMATS and not part.is_wide for part in parts)
+    if are_lists and MAY_BE_CUT in rows.papers:  # the lists may have been completed since
+        rows = replace(rows, papers=rows.papers.drop(columns=MAY_BE_CUT))
     if are_lists and not options.amounts and "simulated" not in rows.papers:
         counts = rows.papers["citations"].to_numpy()
         cuts = cut_at_a_page(counts, rows.by_owner, rows.ids)
@@ -153,10 +155,12 @@ def _with_owners_of_blanks(findings: Findings, careers: Careers) -> Findings:
     counts = careers.papers["citations"].to_numpy()
     years = years_of(careers)
     is_empty = np.isnan(counts)
-    # From the last year that has any count on, a blank is of a window that is still open.
-    is_open = years >= np.nanmax(years[~is_empty], initial=-np.inf)
-    if 2 * np.count_nonzero(is_open & ~is_empty) > np.count_nonzero(~is_empty):
-        is_open[:] = False  # most counts are of that year, so its window has closed
+    # After the last year that has any count, a blank is of a window that is still open. So is one
+    # of that year, unless most counts are of it.
+    last_year = np.nanmax(years[~is_empty], initial=-np.inf)
+    is_open = years > last_year
+    if 2 * np.count_nonzero(years[~is_empty] == last_year) <= np.count_nonzero(~is_empty):
+        is_open |= years == last_year
     n_empty, n_known, n_zeros = (
         np.bincount(careers.owners[rows], minlength=len(careers.researchers))
         for rows in (is_empty & ~is_open, ~is_empty, counts == 0)

@@ -85,10 +85,11 @@ def cut_at_a_page(counts: Floats, owners: Owners, ids: pd.Index) -> Cuts:
             reasons |= dict.fromkeys(people[is_falling & lacks_tail], f"{stop}, {_NO_TAIL}")
         elif do_several_fall or (is_longest and (len(people) > 1 or is_falling.any())):
             notes.append(_weak_sign(people, size, sign if is_longest else "the most cited first"))
-        elif lacks_tail.any():
-            notes.append(_weak_sign(people[lacks_tail], size, _NO_TAIL))
-        suspects = [person for person in people[lacks_tail] if person not in reasons]
-        suspicions |= dict.fromkeys(suspects, f"it has exactly {size:,} papers, {_NO_TAIL}")
+
+        suspects = people[lacks_tail & ~people.isin(list(reasons))]
+        if len(suspects):
+            suspicions |= dict.fromkeys(suspects, f"it has exactly {size:,} papers, {_NO_TAIL}")
+            notes.append(_weak_sign(suspects, size, _NO_TAIL))
     return Cuts(reasons, suspicions, notes)
 
 

@@ -67,9 +67,8 @@ class Guesses(NamedTuple):
     """What is known so far of the Q behind some groups of papers, such as careers."""
 
     means: Floats  # (groups,)
-    variances: (
-        Floats | None
-    )  # (groups,) in units of luck, for counts and checks; a forecast has none
+    # Only counts and checks need the variances, so a forecast has none.
+    variances: Floats | None  # (groups,) in units of luck
     groups: Ints  # (papers,) the group of each
 
     @property
