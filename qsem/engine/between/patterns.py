@@ -18,6 +18,7 @@ import numpy as np
 from qsem.arrays import Flags, Floats, Ints
 from qsem.engine.regression import Scatter
 from qsem.engine.within.papers import Summaries, distinct_rows
+from qsem.grouping import stable_order
 
 _MOST_ROWS_LEFT_AS_THEY_ARE = 16
 
@@ -136,7 +137,7 @@ def _equal_patterns_joined(patterns: Patterns) -> tuple[Patterns, Ints]:
     """Join the patterns that have the same papers and gaps. Also return the rows' new order."""
     examples, joined = distinct_rows(np.hstack([patterns.n_papers, patterns.known]))
     pattern = joined[patterns.pattern]
-    order = np.argsort(pattern.astype(np.min_scalar_type(len(examples))), kind="stable")
+    order = stable_order(pattern)
     result = replace(
         patterns,
         sizes=np.bincount(joined, patterns.sizes).astype(np.intp),

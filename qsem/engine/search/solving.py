@@ -50,6 +50,10 @@ _LARGEST_CHANGE_BY_ONE_STEP = 0.01  # in the log-probability of a held-out paper
 _CLOSE_FOR_A_FOLD = 1e-3  # a thirtieth of a standard error, squared
 _ROUGHLY_A_PAPER = 1e-6  # the log-likelihood that a rough fit may fall short by
 
+_CLOSE_FOR_A_RESEARCHER = (
+    1e-10  # so a large sample's drift gets as many digits as that of 100 people
+)
+
 _LEAST_FIXED_LUCK = 0.3
 
 _PERSISTENCES = 0.5 ** (1 / np.array([0.15, 0.7, 1.5, 3.0, 6.0, 15.0, 100.0]))  # by half-life
@@ -355,6 +359,8 @@ def _with_drift(
     signs, variances, arc_length = _signs_of_drift(groups)
     inside = _start_from(objective, constant, is_of_drift)
     starts = []
+    n_researchers = sum(members.n_researchers for members in summaries)
+    close_enough = max(WITHIN_NOISE, _CLOSE_FOR_A_RESEARCHER * n_researchers)
 
     def climb_from(place: int) -> Maximum:
         # A step of scoring falls short, and the more so the stronger the sign is.
@@ -362,11 +368,10 @@ def _with_drift(
         starts.append(_with_some_drift(groups, cone, inside, variance, _PERSISTENCES[place]))
         gain = signs[place] ** 2 / 2
         return maximise(
-            objective, cone, starts[-1], gain, is_thorough=False, close_enough=WITHIN_NOISE
+            objective, cone, starts[-1], gain, is_thorough=False, close_enough=close_enough
         )
 
-    is_small = sum(members.n_researchers for members in summaries) < _SMALL_SAMPLE
-    maximum = _best_maximum(climb_from, signs, constant.loglik, is_small)
+    maximum = _best_maximum(climb_from, signs, constant.loglik, n_researchers < _SMALL_SAMPLE)
     if maximum is None:
         zeros = np.abs(cone.eigenvalues(no_drift.parameters)) < 1e-12
         maximum = Maximum(no_drift, objective.derivatives(no_drift), zeros)

@@ -120,18 +120,28 @@ class Residuals:
         # These are the sums (cells,) of the deviations from the dated means.
         self.cell_sums = sums - papers.cells.counts * papers.cells.spread(self.dated_means)
 
+    @property
+    def dated_total(self) -> float:
+        """The sum of the `dated_squares`, which takes no pass over the papers."""
+        return float(self.column_weights @ self._rows[0].scatter @ self.column_weights)
+
+    @property
+    def dated_squares(self) -> Floats:
+        """The squares of the dated papers around their means. No drift changes these."""
+        return self._squares_of(self._rows[0])
+
     @cached_property
-    def squares(self) -> list[Floats]:
-        """The squares of the dated and of the undated papers, each around their own means."""
-        return [
-            Owners(rows.owners, len(rows.counts)).sums(rows.weighted(self._of(rows) ** 2))
-            for rows in self._rows
-        ]
+    def undated_squares(self) -> Floats:
+        """The squares of the undated papers around their own means."""
+        return self._squares_of(self._rows[1])
 
     @cached_property
     def products(self) -> list[Floats]:
         """The same deviations' products (researchers, x) with the covariates."""
         return [rows.covariate_products(self._of(rows)) for rows in self._rows]
+
+    def _squares_of(self, rows: PaperRows) -> Floats:
+        return Owners(rows.owners, len(rows.counts)).sums(rows.weighted(self._of(rows) ** 2))
 
     def _of(self, rows: PaperRows) -> Floats:
         return rows.residuals(self._slopes[None])[:, 0]
@@ -214,7 +224,7 @@ class Weighing:
         rows = self.papers.dated
         if rows.covariates is None:  # one column needs no matrices
             weighed = self.weigh(self.papers.impact)
-            squares = self.squares(weighed).sum().reshape(1, 1)
+            squares = rows.scatter + self.added_squares(weighed).sum()
             return rows.weighed_evidence(self.weights, weighed.means[:, None], squares)
         scatter = self.scatter() if has_scatter else np.zeros((0, 0))
         return rows.weighed_evidence(self.weights, self.means, scatter)
@@ -246,15 +256,14 @@ class Weighing:
         shifts = self.papers.cells.spread(weighed.shifts - pulls / self.dated_weights)
         return self.ratio * (weighed.solved - shifts * self.solved_counts)
 
-    def squares(self, weighed: WeighedResiduals) -> Floats:
-        """Return each researcher's scatter of that column."""
+    def added_squares(self, weighed: WeighedResiduals) -> Floats:
+        """Return each researcher's scatter of that column, less the residuals' `dated_squares`."""
         cells = self.papers.cells
         residuals = weighed.residuals
-        dated, undated = residuals.squares
         between_both = cells.n_papers * self.undated_shares * residuals.differences**2
         of_drift = self.ratio * cells.weighted_totals(residuals.cell_sums, weighed.solved)
         of_drift += self.dated_weights * weighed.shifts**2
-        return dated + self.undated_weight * undated + between_both - of_drift
+        return self.undated_weight * residuals.undated_squares + between_both - of_drift
 
     def slope_gradients(self, weighed: WeighedResiduals, pulls: Floats) -> Floats:
         """Return luck times each researcher's gradient by the slopes, (researchers, x).

@@ -1,8 +1,8 @@
 """Drifting careers as evidence for a fit, with the derivatives that the fit needs.
 
-A career depends on the drift through four terms: the log-determinant and the squares of its papers'
-deviations, their weighed mean, and that mean's error variance. The terms' derivatives by the drift's
-ratio and persistence are central differences. Those by luck and by the slopes are exact.
+A career depends on the drift through four terms: the log-determinant and the added squares of its
+papers' deviations, their weighed mean, and that mean's error variance. The terms' derivatives by
+the drift's ratio and persistence are central differences. Those by luck and by the slopes are exact.
 """
 
 from dataclasses import dataclass, replace
@@ -53,7 +53,7 @@ class _Terms:
         log_determinants = weighing.log_determinants - np.log(weighing.errors)
         terms = [
             log_determinants,
-            weighing.squares(self.weighed),
+            weighing.added_squares(self.weighed),
             self.weighed.means,
             weighing.errors,
         ]
@@ -146,6 +146,7 @@ class DriftObservation:
         log_determinants, squares, means, errors = self.expansion.values(self._move)
         if not (errors > 0).all():  # by rounding, where the persistence is all but 1
             raise np.linalg.LinAlgError
+        squares = squares + self._even_squares
         deviances = self._n_papers * np.log(2 * np.pi * self._luck) + squares / self._luck
         deviances += log_determinants + np.log(errors)
         return Evidence((self._n_papers > 0) / (self._luck * errors), means, -deviances / 2)
@@ -158,14 +159,16 @@ class DriftObservation:
     def gradient(self, by_mean: Floats, by_variance: Floats) -> Floats:
         """Return the gradient by the three variance parameters and by the slopes."""
         by_slopes = self.expansion.by_slopes(self._move, self._luck * by_mean) / self._luck
-        return np.append(self._by_variances(by_mean, by_variance).sum(axis=0), by_slopes)
+        by_variances = self._by_variances(by_mean, by_variance, self._even_squares)
+        return np.append(by_variances.sum(axis=0), by_slopes)
 
     def researcher_gradients(self, by_mean: Floats, by_variance: Floats) -> Floats:
         """Return each researcher's part of that gradient."""
         centre = self.expansion.centre
         pulls = self._luck * by_mean
         by_slopes = centre.weighing.slope_gradients(centre.weighed, pulls) / self._luck
-        return np.hstack([self._by_variances(by_mean, by_variance), by_slopes])
+        squares = centre.weighed.residuals.dated_squares
+        return np.hstack([self._by_variances(by_mean, by_variance, squares), by_slopes])
 
     def nearby(self, parameters: Floats, prior: Normal) -> "DriftObservation":
         """Return the observation a tiny step away, by the same expansion unless a slope has moved."""
@@ -186,24 +189,28 @@ class DriftObservation:
         changes = [centre.moved(_A_LITTLE_DRIFT, step).values - centre.values for step in steps]
         gradients = self._chained(np.array(changes), by_mean, by_variance)
         gradients /= _A_LITTLE_DRIFT * self._luck
-        others = np.column_stack([self._by_luck(by_variance), by_variance])
+        by_luck = self._by_luck(by_variance, centre.weighed.residuals.dated_squares)
+        others = np.column_stack([by_luck, by_variance])
         return gradients, gradients - (others @ np.linalg.lstsq(others, gradients.T)[0]).T
 
     def mean_correlation(self, persistence: float) -> float:
         """Return that of two papers' drift. To a constant Q, this share of drift looks like Q."""
         return float(self.expansion.centre.weighing.correlation(persistence))
 
-    def _by_variances(self, by_mean: Floats, by_variance: Floats) -> Floats:
+    def _by_variances(
+        self, by_mean: Floats, by_variance: Floats, squares: Floats | float
+    ) -> Floats:
         """Return the gradients (researchers, 3) by luck, the variance of drift and its persistence."""
         luck, variance = self.parameters[:2]
         slopes = self.expansion.slopes(self._move)
         by_ratio, by_persistence = self._chained(slopes, by_mean, by_variance)
-        by_luck = self._by_luck(by_variance) - by_ratio * variance / luck**2
+        by_luck = self._by_luck(by_variance, squares) - by_ratio * variance / luck**2
         return np.column_stack([by_luck, by_ratio / luck, by_persistence])
 
-    def _by_luck(self, by_variance: Floats) -> Floats:
+    def _by_luck(self, by_variance: Floats, dated_squares: Floats | float) -> Floats:
         """Return the gradients by luck if the ratio stays as it is."""
-        _, squares, _, errors = self.expansion.values(self._move)
+        _, added_squares, _, errors = self.expansion.values(self._move)
+        squares = dated_squares + added_squares
         n_deviations = np.maximum(self._n_papers - 1, 0)
         return (squares / self._luck - n_deviations) / (2 * self._luck) + errors * by_variance
 
@@ -212,6 +219,12 @@ class DriftObservation:
         log_determinants, squares, means, errors = changes.transpose(1, 0, 2)
         within = -(log_determinants + squares / self._luck) / 2
         return within - by_mean * means + self._luck * by_variance * errors
+
+    @property
+    def _even_squares(self) -> float:
+        """Equal shares of the dated squares, which do for all that is summed over researchers."""
+        residuals = self.expansion.centre.weighed.residuals
+        return residuals.dated_total / len(residuals.dated_means)
 
     @property
     def _luck(self) -> float:

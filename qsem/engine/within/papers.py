@@ -134,8 +134,9 @@ class PaperRows:
         divisor = np.where(counts > 0, counts, 1)[:, None]
         weighted = outcomes if weights is None else outcomes * weights[:, None]
         outcome_means = _column_sums(by_owner, weighted) / divisor
-        covariate_means: Floats = np.zeros((n_researchers, 0))
-        if covariates is not None:
+        n_covariates = 0 if covariates is None else len(covariates.covariates)
+        covariate_means: Floats = np.broadcast_to(0.0, (n_researchers, n_covariates))
+        if covariates is not None and len(owners):
             covariate_means = covariates.sums(owners, n_researchers, weights)
             covariate_means /= divisor
         return cls(
