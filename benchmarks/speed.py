@@ -81,7 +81,7 @@ GOALS = {
     "check": (2_000, 12),
     "compare families": (2_000, 15),
 }
-N_ROUNDS = 5
+N_ROUNDS = 9
 
 
 class Feature(NamedTuple):
@@ -219,11 +219,11 @@ def inputs(root, shape, n_researchers):
     return folder
 
 
-def in_python(code, folders, before="pass"):
+def in_python(code, folders, before="pass", most_runs=MOST_RUNS):
     names = list(map(str, folders))
     program = TIMED_CALL.format(here=str(HERE), folders=names, before=before, code=code)
     times = []
-    while len(times) < MOST_RUNS and sum(times) < ENOUGH_SECONDS:
+    while len(times) < most_runs and sum(times) < ENOUGH_SECONDS:
         text, _, memory = run(["-c", program], folders[0])
         times.append(float(text.split()[-1]))
     return min(times), memory
@@ -265,19 +265,21 @@ def print_starts(folder):
 
 
 def print_goals(root):
-    """Print the median times of some rounds, in each of which the floor is timed too."""
-    print("| feature | people | seconds | times the floor | goal |\n|" + " --- |" * 5)
+    """Run each feature and the floor in turn, equally often. Compare their median and best times."""
+    titles = ["feature", "people", "seconds", "floor", "times the floor", "at best", "goal"]
+    print(f"| {' | '.join(titles)} |\n|{' --- |' * len(titles)}")
     for name, (n_researchers, goal) in GOALS.items():
         feature = FEATURES[name]
         folders = [inputs(root, feature.shape, size) for size in (FEW, n_researchers)]
         large = [folders[0], inputs(root, feature.shape, 20_000)]
-        rounds = [
-            (in_python(feature.python, folders)[0], in_python(GROUP_BY, large)[0])
-            for _ in range(N_ROUNDS)
-        ]
-        seconds, floor = map(median, zip(*rounds, strict=True))
-        cells = [name, f"{n_researchers:,}", f"{seconds:.2f}", f"{seconds / floor:.0f}", str(goal)]
-        print(f"| {' | '.join(cells)} |", flush=True)
+        times = []
+        floors = []
+        for _ in range(N_ROUNDS):
+            times.append(in_python(feature.python, folders, most_runs=1)[0])
+            floors.append(in_python(GROUP_BY, large, most_runs=1)[0])
+        cells = [name, f"{n_researchers:,}", f"{median(times):.2f}", f"{median(floors):.3f}"]
+        cells += [f"{pick(times) / pick(floors):.1f}" for pick in (median, min)]
+        print(f"| {' | '.join(cells)} | {goal} |", flush=True)
 
 
 def print_features(root, words, sizes):

@@ -207,14 +207,14 @@ def _content_of_all(subjects: Subjects, has_papers: bool) -> dict[str, Any]:
     people = people_of(subjects)
     data = _as_json(
         {
-            "people": {name: texts.tolist() for name, texts in people.items()},
             "paperFields": PAPER_FIELDS,
             "memberFields": MEMBER_FIELDS,
             "pageSize": _PAGE_SIZE,
             "pairs": _pairs_data(subjects) if len(people) > 1 else None,
         }
     )
-    n_bytes = len(data.encode())
+    fields = [_as_json([name, texts.tolist()]) for name, texts in people.items()]
+    n_bytes = sum(len(text.encode()) for text in (data, *fields))
     careers = []  # of as many people as there is room for
     for career in careers_of(subjects, has_papers):
         text = _as_json(career)
@@ -232,6 +232,7 @@ def _content_of_all(subjects: Subjects, has_papers: bool) -> dict[str, Any]:
         "picture_axis": axis_of(subjects, n_pictured),
         "axis": axis_of(subjects, len(people)),
         "data": data,
+        "fields": fields,
         "careers": careers,
     }
 

@@ -1,8 +1,8 @@
 // Each person's page. The address says whose is open, so Back and Forward work.
 
-const people = data.people.id.map((id, position) => ({ position }));
-for (const [field, texts] of Object.entries(data.people)) {
-  texts.forEach((text, position) => (people[position][field] = text));
+const people = [];
+for (const [field, texts] of JSON.parse(element("fields").textContent)) {
+  texts.forEach((text, position) => ((people[position] ??= { position })[field] = text));
 }
 const reportTitle = document.title;
 let careerLines = null; // split only when a page is first opened
