@@ -100,10 +100,10 @@ def test_a_list_that_may_be_cut_says_so_on_its_page(in_chunks, monkeypatch, tmp_
         page = fit.report(tmp_path / "page.html", person=person).read_text("utf-8")
         assert ("may be cut: it has exactly 20 papers" in page) == (person == 0)
     papers = qsem.read(table).papers
-    completed = pd.concat(
-        [papers, papers[papers["researcher"] == 0].head(1).assign(citations=0, impact=0)]
-    )
-    assert "list_may_be_cut" not in qsem.read(completed).papers
+    own = papers[papers["researcher"] == 0]
+    assert qsem.read(papers.drop(own.index[0])).papers["list_may_be_cut"].count() == 19
+    further = own.head(1).assign(citations=0, impact=0, list_may_be_cut=None)
+    assert qsem.read(pd.concat([papers, further])).papers["list_may_be_cut"].count() == 0
 
 
 def test_an_allowed_cut_stays_in_sight(tmp_path, few_draws):

@@ -91,8 +91,11 @@ def careers_of(
     rows, notes = _identified_rows(parts)
     # Other sources have examined their own lists, or hold whole careers by their nature.
     are_lists = all(part.papers.format in OWN_FORMATS and not part.is_wide for part in parts)
-    if are_lists and MAY_BE_CUT in rows.papers:  # the lists may have been completed since
-        rows = replace(rows, papers=rows.papers.drop(columns=MAY_BE_CUT))
+    if MAY_BE_CUT in rows.papers:
+        # A list that has gained a paper without the mark may have been completed.
+        marks = rows.papers[MAY_BE_CUT]
+        kept = marks.mask(np.isin(rows.owners, rows.owners[marks.isna()]))
+        rows = replace(rows, papers=rows.papers.assign(**{MAY_BE_CUT: kept}))
     if are_lists and not options.amounts and "simulated" not in rows.papers:
         counts = rows.papers["citations"].to_numpy()
         cuts = cut_at_a_page(counts, rows.by_owner, rows.ids)

@@ -35,7 +35,7 @@ class Evidence:
 
     weights: Floats  # (researchers,)
     means: Floats  # (researchers,)
-    constants: Floats | float = 0.0  # (researchers,)
+    constants: Floats | float = 0.0  # (researchers,) of which only the sum has a meaning
     # These two are costly, and only estimates of the slopes need them.
     # The regressors are what the mean of Q counts, which for a career is 1, and then the covariates.
     regressors: Floats = field(default_factory=lambda: np.zeros((0, 0)))  # (researchers, 1 + x)
