@@ -13,13 +13,6 @@ def rows_by_owner(owners: Ints, size: int) -> list[Ints]:
     return np.split(order, np.cumsum(np.bincount(owners, minlength=size))[:-1])
 
 
-def rows_of_owners(owners: Ints, size: int, wanted: Ints | slice) -> Ints:
-    """Return the rows of the wanted owners, in rising order."""
-    is_wanted = np.zeros(size, dtype=bool)
-    is_wanted[wanted] = True
-    return np.flatnonzero(is_wanted.take(owners))
-
-
 def career_order(owners: Ints, years: Floats) -> Ints:
     """Return the order by owner and then by year, in which sums by either are twice as fast."""
     by_year = stable_order(np.nan_to_num(years).astype(np.intp))
@@ -67,8 +60,10 @@ class Owners:
         counts = np.bincount(self._owners, weights=run_lengths, minlength=self._n_owners)
         return counts.astype(np.intp)
 
-    def rows_of(self, is_wanted: Flags) -> Ints:
+    def rows_of(self, wanted: Flags | Ints | slice) -> Ints:
         """Return the rows of the wanted owners, by owner and then in their own order."""
+        is_wanted = np.zeros(self._n_owners, dtype=bool)
+        is_wanted[wanted] = True
         runs = np.flatnonzero(is_wanted.take(self._owners))
         runs = runs[stable_order(self._owners[runs])]
         if self._run_starts is None:

@@ -30,7 +30,7 @@ from qsem.engine.within.drift import (
 )
 from qsem.engine.within.evidence import Evidence
 from qsem.errors import counted, listing
-from qsem.grouping import rows_of_owners
+from qsem.grouping import Owners
 from qsem.model.career_time import CURVE_COLUMNS, first_years
 from qsem.notes import Note, NoteKind
 from qsem.ranking.model.effects import TermEffects, places_of
@@ -161,6 +161,7 @@ def _rough_posterior(
     The papers' effects have been taken out, which makes the search much quicker.
     """
     without_effects = Conditions(conditions.luck_count, conditions.discounts)
+    # The differences around a place come back to its drift after two others.
     level_at = lru_cache(maxsize=3)(
         partial(_level_under_drift, make_level, adjusted, without_effects)
     )
@@ -214,7 +215,7 @@ class ForecastModel(RankingModel):
         The parameters are taken as known, but for those of a career curve.
         """
         counted = observed.papers.counted
-        rows = rows_of_owners(counted.owners, counted.n_researchers, people)
+        rows = Owners(counted.owners, counted.n_researchers).rows_of(people)
         cells = counted.cells_of(rows, every_year=True)
         adjusted = observed.adjusted_rows.only(rows)
         papers = DriftPapers.in_cells(adjusted, cells, counted.is_dated[rows])

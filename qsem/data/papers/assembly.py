@@ -22,7 +22,14 @@ from qsem.data.careers import (
 )
 from qsem.data.cells import identify_and_compare
 from qsem.data.options import ALL, PAPER_TYPES, ReadOptions
-from qsem.data.papers.cuts import ALLOWED_CUT, CUT, MAY_BE_CUT, cut_at_a_page, cut_lists_notes
+from qsem.data.papers.cuts import (
+    ALLOWED_CUT,
+    CUT,
+    MAY_BE_CUT,
+    cut_at_a_page,
+    cut_lists_notes,
+    without_stale_suspicions,
+)
 from qsem.data.papers.doubts import DOUBT, doubts_of
 from qsem.data.papers.kinds import check_types_found, type_columns
 from qsem.data.papers.sifting import (
@@ -92,10 +99,7 @@ def careers_of(
     # Other sources have examined their own lists, or hold whole careers by their nature.
     are_lists = all(part.papers.format in OWN_FORMATS and not part.is_wide for part in parts)
     if MAY_BE_CUT in rows.papers:
-        # A list that has gained a paper without the mark may have been completed.
-        marks = rows.papers[MAY_BE_CUT]
-        kept = marks.mask(np.isin(rows.owners, rows.owners[marks.isna()]))
-        rows = replace(rows, papers=rows.papers.assign(**{MAY_BE_CUT: kept}))
+        rows = replace(rows, papers=without_stale_suspicions(rows.papers, rows.owners))
     if are_lists and not options.amounts and "simulated" not in rows.papers:
         counts = rows.papers["citations"].to_numpy()
         cuts = cut_at_a_page(counts, rows.by_owner, rows.ids)
@@ -281,9 +285,8 @@ def _researchers(rows: IdentifiedRows) -> pd.DataFrame:
     papers = rows.papers
     n_papers = rows.n_papers
     variables: dict[str, object] = {"n_papers": n_papers, "log_n": np.log(n_papers)}
-    for name in papers.columns.drop(
-        [*OWN_COLUMNS, DOUBT, ALLOWED_CUT, MAY_BE_CUT], errors="ignore"
-    ):
+    not_variables = [*OWN_COLUMNS, DOUBT, ALLOWED_CUT, MAY_BE_CUT]
+    for name in papers.columns.drop(not_variables, errors="ignore"):
         values = value_per_person(papers[name], rows.owners, len(rows.ids))
         if values is None:
             continue

@@ -187,6 +187,13 @@ def marked(papers: pd.DataFrame, reasons: Mapping[Any, str], column: str = CUT) 
     return papers.assign(**{column: texts.where(texts.notna(), papers.get(column))})
 
 
+def without_stale_suspicions(papers: pd.DataFrame, owners: Ints) -> pd.DataFrame:
+    """Clear MAY_BE_CUT for each list that has gained an unmarked paper, and so may be whole now."""
+    marks = papers[MAY_BE_CUT]
+    has_grown = np.isin(owners, owners[marks.isna()])
+    return papers.assign(**{MAY_BE_CUT: marks.mask(has_grown)})
+
+
 def cut_lists_notes(careers: Careers, column: str) -> list[str]:
     """Return a note that says whose lists are marked in this column, and why, if anyone's is."""
     reasons = remarks_in(careers, column)

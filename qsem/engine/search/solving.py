@@ -50,9 +50,8 @@ _LARGEST_CHANGE_BY_ONE_STEP = 0.01  # in the log-probability of a held-out paper
 _CLOSE_FOR_A_FOLD = 1e-3  # a thirtieth of a standard error, squared
 _ROUGHLY_A_PAPER = 1e-6  # the log-likelihood that a rough fit may fall short by
 
-_CLOSE_FOR_A_RESEARCHER = (
-    1e-10  # so a large sample's drift gets as many digits as that of 100 people
-)
+# With this, a large sample's drift gets as many digits as that of 100 people.
+_CLOSE_FOR_A_RESEARCHER = 1e-10
 
 _LEAST_FIXED_LUCK = 0.3
 

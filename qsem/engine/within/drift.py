@@ -233,9 +233,8 @@ class Weighing:
         """Return the weighed scatter (1 + x, 1 + x) of all columns around those means."""
         papers = self.papers
         n_dated = papers.cells.n_papers
-        scatter = papers.dated.scatter + self.undated_weight * papers.undated.scatter
         between_both = (n_dated * self.undated_shares)[papers.with_undated]
-        scatter += _products(papers.differences, between_both)
+        scatter = self._plain_scatter + _products(papers.differences, between_both)
         scatter += _products(papers.dated_means, n_dated)
         scatter -= _products(self._dated_means, self.dated_weights)
         return scatter - self.ratio * self.chain.products(papers.steps, len(scatter))
@@ -283,8 +282,7 @@ class Weighing:
         """Return the sum (x,) of those, which takes no pass over the papers."""
         papers = self.papers
         of_differences, of_cells = self._factors(weighed, pulls)
-        scatter = papers.dated.scatter + self.undated_weight * papers.undated.scatter
-        columns = scatter @ weighed.residuals.column_weights
+        columns = self._plain_scatter @ weighed.residuals.column_weights
         columns += pulls @ papers.dated_means + of_differences @ papers.differences
         return (columns + papers.cells.centred(of_cells) @ papers.cell_sums)[1:]
 
@@ -295,6 +293,11 @@ class Weighing:
             pulls + cells.n_papers * weighed.residuals.differences
         )
         return of_differences[self.papers.with_undated], -self.drifts(weighed, pulls)
+
+    @property
+    def _plain_scatter(self) -> Floats:
+        """The scatter of the dated and of the undated papers, each around their own plain means."""
+        return self.papers.dated.scatter + self.undated_weight * self.papers.undated.scatter
 
     @cached_property
     def _dated_means(self) -> Floats:
@@ -364,8 +367,10 @@ def q_of_cells(weighing: Weighing, prior_means: Floats | float, ratios: Floats |
     """
     cells = weighing.papers.cells
     weighed = weighing.weigh(weighing.papers.impact)
-    pulls = weighing.weights * (weighed.means - prior_means) / (1 + weighing.weights * ratios)
-    return cells.spread(prior_means + ratios * pulls) + weighing.drifts(weighed, pulls)
+    shares, _ = shrinkage(weighing.weights, ratios)
+    lasting = prior_means + shares * (weighed.means - prior_means)
+    pulls = weighing.weights * (weighed.means - lasting)
+    return cells.spread(lasting) + weighing.drifts(weighed, pulls)
 
 
 def variances_of_cells(weighing: Weighing, ratio: float) -> Floats:

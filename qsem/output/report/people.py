@@ -26,7 +26,7 @@ from qsem.data.papers.cuts import ALLOWED_CUT, MAY_BE_CUT, WHY_A_CUT_MATTERS
 from qsem.data.papers.doubts import doubts_of
 from qsem.data.reader import with_columns
 from qsem.errors import counted
-from qsem.grouping import rows_of_owners
+from qsem.grouping import Owners
 from qsem.output.report import reasons
 from qsem.output.report.reasons import times
 from qsem.ranking.forecast import ForecastModel
@@ -369,7 +369,7 @@ def _papers(
     subjects: Subjects, explanation: Explanation, pulls: Floats | None, people: Ints
 ) -> dict[str, RowsByPerson]:
     """Return these people's papers, and the `movers` among them, which pull most on a forecast."""
-    rows = rows_of_owners(subjects.careers.owners, len(subjects.careers.researchers), people)
+    rows = Owners(subjects.careers.owners, len(subjects.careers.researchers)).rows_of(people)
     owners = subjects.careers.owners[rows]
     names = _first_columns(subjects.papers.columns, JOURNAL, TYPE, FIELD)
     titles = _first_columns(subjects.papers.columns, TITLE)
